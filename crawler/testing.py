@@ -10,20 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from crawler.bans import Detector, judge
-from crawler.errors import Banned, UsageError
+from crawler.base.errors import Banned, UsageError
 from crawler.settings import load_settings
-from crawler.spider import (
-    ItemPipeline,
-    Request,
-    Response,
-    Spider,
-    build_spider,
-    encode_request,
-    iterate,
-    load_spider,
-    resolve,
-)
-from crawler.spider.request import Callback
+from crawler.spider import ItemPipeline, Spider, build_spider, encode_request, iterate, load_spider, resolve
+from crawler.web import Request, Response
+from crawler.web.request import Callback
 
 __all__ = ["Result", "make_response", "run_callback", "run_callback_async", "saved_page"]
 

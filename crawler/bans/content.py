@@ -5,8 +5,8 @@ import re
 
 from crawler.bans import refusals
 from crawler.bans.evidence import weigh, weigh_own
-from crawler.bans.glance import has_items, is_full, may_hide_challenge
 from crawler.bans.page import Page, decode, early_title
+from crawler.bans.prefilter import has_items, is_full, may_hide_challenge
 from crawler.bans.signatures import Signatures
 from crawler.bans.verdict import Verdict
 

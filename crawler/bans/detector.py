@@ -13,11 +13,12 @@ from crawler.bans.content import judge_body, judge_body_by_own
 from crawler.bans.signatures import Signatures, builtin_signatures, read_signatures
 from crawler.bans.sizes import UsualSizes
 from crawler.bans.verdict import Verdict, parse_retry_after
-from crawler.errors import Banned, UsageError
+from crawler.base.errors import Banned, UsageError
 from crawler.settings.schema import BanSettings
 
 if TYPE_CHECKING:
-    from crawler.spider import Response, Spider
+    from crawler.spider import Spider
+    from crawler.web import Response
 
 _ANSWERS = (404, 410)
 _NO_CONTENT = (204, 205)

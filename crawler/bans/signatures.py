@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from crawler.bans.phrases import PhraseIndex, expand, normalise, spell, tokens, words
 from crawler.bans.verdict import Kind, Verdict
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 
 Phrases = str | tuple[str, ...]
 _PHRASE_FIELDS = ("title", "text", "markup", "header", "location", "json_key")
@@ -164,7 +164,7 @@ def builtin_signatures() -> Signatures:
 
 def read_signatures(path: str) -> list[Signature]:
     """The signatures in a user's file."""
-    from crawler.textfiles import read_text
+    from crawler.base.textfiles import read_text
 
     try:
         signatures = msgspec.toml.decode(read_text(path), type=_File).signature

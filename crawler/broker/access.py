@@ -1,12 +1,12 @@
-"""Which exits this process may use for a need, going by the pool's lists and its board."""
+"""Which exits this process may use for a need, going by the pool's lists and its replica."""
 
 from collections.abc import Container
 
-from crawler.broker.board import Board
+from crawler.broker.cooldowns import ban_key
 from crawler.broker.exits import Exit, Exits
 from crawler.broker.lease import Need, NoExit
-from crawler.broker.rests import ban_key
-from crawler.broker.roster import Roster
+from crawler.broker.membership import Membership
+from crawler.broker.replica import PoolReplica
 
 _FENCE_CHECK = 500
 PLENTY = 40
@@ -25,10 +25,10 @@ def lack(tier: str | None, country: str | None, site: str | None = None) -> NoEx
 
 
 class Access:
-    def __init__(self, board: Board, roster: Roster, direct: bool, only: set[str] | None) -> None:
+    def __init__(self, replica: PoolReplica, membership: Membership, direct: bool, only: set[str] | None) -> None:
         """With `only`, the exits with those keys are this process's whole share."""
         self.exits = Exits({})
-        self._board, self._roster, self._direct, self._only = board, roster, direct, only
+        self._replica, self._membership, self._direct, self._only = replica, membership, direct, only
         self._shares: dict[int, list[Exit]] = {}
 
     def reset(self, exits: Exits | None = None) -> None:
@@ -64,21 +64,21 @@ class Access:
         if id(suitable) not in self._shares:
             only = self._only
             self._shares[id(suitable)] = (
-                self._roster.share(suitable, self.exits) if only is None else [e for e in suitable if e.key in only]
+                self._membership.share(suitable, self.exits) if only is None else [e for e in suitable if e.key in only]
             )
         return self._shares[id(suitable)]
 
     def rested_until(self, exit: Exit, site: str) -> int:
         """The end of the exit's quarantine, or of its rest as a dead proxy; perhaps in the past."""
-        board = self._board
-        ban = board.bans.get(ban_key(exit, site)) if board.bans else None
-        dead = board.dead.get(exit.id) if board.dead else None
+        replica = self._replica
+        ban = replica.bans.get(ban_key(exit, site)) if replica.bans else None
+        dead = replica.dead.get(exit.id) if replica.dead else None
         return max(ban.until if ban else 0, dead.until if dead else 0)
 
     def barred_until(self, exit: Exit, need: Need, now: int) -> int:
         """Until when the exit cannot serve this need; 0 if it can."""
         until = 0 if need.probe and need.exit else self.rested_until(exit, need.site)
-        binding = self._board.bindings.get(exit.key) if self._board.bindings else None
+        binding = self._replica.bindings.get(exit.key) if self._replica.bindings else None
         if (
             binding
             and binding.session != need.owner
@@ -88,19 +88,19 @@ class Access:
             until = max(until, binding.until)
         if until > now:
             return until
-        return now + _FENCE_CHECK if self._roster.fenced and self._roster.fence(exit, self.exits) else 0
+        return now + _FENCE_CHECK if self._membership.fenced and self._membership.fence(exit, self.exits) else 0
 
     def may_use(self, exit: Exit, need: Need) -> bool:
-        return self.exits.serves(exit, need.site) and not self.barred_until(exit, need, self._board.clock.now())
+        return self.exits.serves(exit, need.site) and not self.barred_until(exit, need, self._replica.clock.now())
 
     def count_usable(self, need: Need, without: Container[str] = ()) -> int:
         """How many suitable exits of the whole pool are not resting, up to `PLENTY`."""
         if self.is_direct(need.tier, need.country):
             return 0
         suitable = self.suitable(need)
-        if self._roster.me.shard or self._only is not None:
+        if self._membership.me.shard or self._only is not None:
             suitable = self.candidates(Need(need.site, need.tier, need.country, need.session))
-        now, usable = self._board.clock.now(), 0
+        now, usable = self._replica.clock.now(), 0
         for exit in suitable:
             if exit.id not in without and self.rested_until(exit, need.site) <= now:
                 usable += PLENTY if exit.replaceable else 1

@@ -5,14 +5,14 @@ from time import monotonic
 
 from msgspec import msgpack
 
-from crawler.broker.board import DAY, Board
 from crawler.broker.broker import Broker
 from crawler.broker.exits import LEARNT, Exit, learnt_ips, put_source
-from crawler.broker.notes import Rest
+from crawler.broker.notes import Cooldown
+from crawler.broker.replica import DAY, PoolReplica
 from crawler.settings import Settings
 
 _NOTICE = 1.2
-"""Seconds within which every member has read the board."""
+"""Seconds within which every member has read the replica."""
 
 
 async def learn_ips(broker: Broker, seen: dict[Exit, str], settings: Settings) -> None:
@@ -20,42 +20,42 @@ async def learn_ips(broker: Broker, seen: dict[Exit, str], settings: Settings) -
     moves = {exit: ip for exit, ip in seen.items() if not (exit.replaceable or exit.proxy.exit_ip or exit.key == ip)}
     if not moves:
         return
-    in_company = len(broker.roster.live) > 1
+    in_company = len(broker.membership.live) > 1
     if in_company:
         await _quieten(broker, moves, settings)
-    _carry_over(broker.board, moves)
-    while broker.board.dirty:
+    _carry_over(broker.replica, moves)
+    while broker.replica.dirty:
         await asyncio.sleep(0.02)
     learnt = learnt_ips(await broker.pool.sources()) | {exit.id: ip for exit, ip in moves.items()}
     await put_source(broker.pool, LEARNT, msgpack.encode(learnt))
     if in_company:
         await asyncio.sleep(_NOTICE)
         for exit in moves:
-            broker.rests.revive(exit)
+            broker.cooldowns.revive(exit)
 
 
 async def _quieten(broker: Broker, moves: dict[Exit, str], settings: Settings) -> None:
     """A new key has no lease and no pace, so wait until the old ones have none either."""
-    paces = (pace for _, pace in broker.board.paces.items())
+    paces = (pace for _, pace in broker.replica.paces.items())
     interval = max((wish * pace.slowdown for pace in paces for wish, _ in pace.demands.values()), default=0) / 1000
     deadline, keys = monotonic() + 2 * settings.engine.timeout, {exit.key for exit in moves}
     now, period = broker.clock.now(), int((2 * settings.engine.timeout + interval + 3 * _NOTICE) * 1000)
     for exit in moves:
-        broker.board.dead.put(exit.id, Rest("error", "its exit IP is being recorded", now, now + period), period)
+        broker.replica.dead.put(exit.id, Cooldown("error", "its exit IP is being recorded", now, now + period), period)
     await asyncio.sleep(0.2)
     while keys & (await broker.pool.read()).leases.keys() and monotonic() < deadline:
         await asyncio.sleep(0.1)
     await asyncio.sleep(interval)
 
 
-def _carry_over(board: Board, moves: dict[Exit, str]) -> None:
+def _carry_over(replica: PoolReplica, moves: dict[Exit, str]) -> None:
     targets: dict[str, list[str]] = {}
     for exit, ip in moves.items():
         targets.setdefault(exit.key, []).append(ip)
-        if (binding := board.bindings.get(exit.key)) and not board.bindings.get(ip):
-            board.bindings.put(ip, binding, max(1, binding.until - board.clock.now()))
-    for name, rest in list(board.bans.items()):
+        if (binding := replica.bindings.get(exit.key)) and not replica.bindings.get(ip):
+            replica.bindings.put(ip, binding, max(1, binding.until - replica.clock.now()))
+    for name, rest in list(replica.bans.items()):
         key, _, site = name.partition(" ")
         for ip in targets.get(key, ()):
-            if not (known := board.bans.get(f"{ip} {site}")) or known.until < rest.until:
-                board.bans.put(f"{ip} {site}", rest, max(0, rest.until - board.clock.now()) + DAY)
+            if not (known := replica.bans.get(f"{ip} {site}")) or known.until < rest.until:
+                replica.bans.put(f"{ip} {site}", rest, max(0, rest.until - replica.clock.now()) + DAY)

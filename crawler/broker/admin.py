@@ -8,18 +8,18 @@ from typing import NamedTuple
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from crawler.broker.board import Board, write_notes
+from crawler.base.errors import UsageError
 from crawler.broker.exits import LEARNT, Exit, Exits, decode_listings, learnt_ips, put_source
 from crawler.broker.notes import Binding
+from crawler.broker.replica import PoolReplica, write_notes
 from crawler.broker.sources import load_sources, remove_proxies, source_name, store_listing
-from crawler.errors import UsageError
 from crawler.proxies import DEFAULT_TIER, Proxy, parse_proxy
 from crawler.settings import Settings
-from crawler.spider import site_of
 from crawler.store import Pool
 from crawler.store.pool import Write
 from crawler.transport import read_source, source_label
 from crawler.transport.sources import is_one_proxy
+from crawler.web import site_of
 
 Listings = dict[str, list[Proxy]]
 
@@ -129,9 +129,9 @@ def own_exits(exits: Exits, ids: set[str], settings: Settings) -> list[Exit]:
 
 async def unban(pool: Pool, names: Sequence[str], site: str | None = None) -> Pardon:
     """End the quarantines of the named proxies, or of all. With no `site`, dead ones are revived too."""
-    board = Board()
-    await board.sync(pool)
-    bans, dead = dict(board.bans.items()), {} if site else dict(board.dead.items())
+    replica = PoolReplica()
+    await replica.sync(pool)
+    bans, dead = dict(replica.bans.items()), {} if site else dict(replica.dead.items())
     if site:
         sites = {site, site_of(site)}
         bans = {key: rest for key, rest in bans.items() if key.partition(" ")[2] in sites}
@@ -141,22 +141,22 @@ async def unban(pool: Pool, names: Sequence[str], site: str | None = None) -> Pa
         keys = {exit.key for exit in exits}
         bans = {key: rest for key, rest in bans.items() if key.partition(" ")[0] in keys}
         dead = {exit.id: dead[exit.id] for exit in exits if exit.id in dead}
-    # Rests that have ended go too, and with them the strikes that would lengthen the next.
-    notes = [f"{board.bans.name} {key}" for key in bans] + [f"{board.dead.name} {key}" for key in dead]
+    # Cooldowns that have ended go too, and with them the strikes that would lengthen the next.
+    notes = [f"{replica.bans.name} {key}" for key in bans] + [f"{replica.dead.name} {key}" for key in dead]
     await write_notes(pool, [Write(note, b"", 0) for note in notes])
-    now = board.clock.now()
+    now = replica.clock.now()
     return Pardon(*(sum(rest.until > now for rest in rests.values()) for rests in (bans, dead)))
 
 
 async def end_sessions(pool: Pool, job: str) -> None:
     """Free the exits that are bound to sessions of the job with this uid."""
-    board = Board()
-    await board.sync(pool)
+    replica = PoolReplica()
+    await replica.sync(pool)
 
     def unless_ours(binding: Binding | None) -> Binding | None:
         return None if binding and binding.session.startswith(f"{job} ") else binding
 
-    for key, binding in board.bindings.items():
+    for key, binding in replica.bindings.items():
         if not unless_ours(binding):
-            board.bindings.update(key, unless_ours)
-    await board.sync(pool)
+            replica.bindings.update(key, unless_ours)
+    await replica.sync(pool)

@@ -8,21 +8,21 @@ from math import inf
 from time import monotonic
 from typing import NamedTuple
 
+from crawler.base.aio import Alarm, persist, together
+from crawler.base.errors import StoreUnavailable
 from crawler.broker.access import Access
-from crawler.broker.board import Board
+from crawler.broker.allocator import Allocator, Offer
+from crawler.broker.cooldowns import Cooldowns
 from crawler.broker.exits import Exit, Exits, first_token
 from crawler.broker.heartbeat import Lifeline
 from crawler.broker.lease import Lease, Need
-from crawler.broker.line import Waiter
-from crawler.broker.lines import Lines, Offer
+from crawler.broker.membership import Membership
 from crawler.broker.node import Node
 from crawler.broker.notes import Member
 from crawler.broker.pace import Pacer
-from crawler.broker.pump import Alarm, persist, together
-from crawler.broker.rests import Rests
-from crawler.broker.roster import Roster
+from crawler.broker.replica import PoolReplica
 from crawler.broker.samples import encode_sample
-from crawler.errors import StoreUnavailable
+from crawler.broker.wait_queue import Waiter
 from crawler.proxies.sharding import scatter
 from crawler.settings import Settings, parse_shard
 from crawler.store.pool import Answer, Booking, Pool, PoolBatch, Release
@@ -30,7 +30,7 @@ from crawler.store.pool import Answer, Booking, Pool, PoolBatch, Release
 _GOLDEN = 0.6180339887
 _IDLE_POLL, _WAITING_POLL = 1.0, 0.25
 _HOPEFUL = 5.0
-"""For so long after a lease, a process with waiters reads the board often."""
+"""For so long after a lease, a process with waiters reads the replica often."""
 _CHORES = 1.0
 _NO_TERM = -1
 
@@ -74,20 +74,20 @@ class Broker:
     ) -> None:
         """`window` is the member's fallback window."""
         self.pool, self.capacity, self._settings = pool, capacity, settings
-        self.board = Board()
-        self.clock = self.board.clock
+        self.replica = PoolReplica()
+        self.clock = self.replica.clock
         self.lifeline = Lifeline(
             lambda store, until: store.pool(pool.name).beat(node.member, until), settings.cluster.lease_ttl
         )
-        self.roster = Roster(self.board, node, _describe(node, job, settings, window))
+        self.membership = Membership(self.replica, node, _describe(node, job, settings, window))
         alone = None if settings.redis.url else settings.proxies.shard
         rate_part = share.rate if share else 1 / parse_shard(alone)[1] if alone else 1.0
-        self.pacer = Pacer(self.board, self.roster, settings, rate_part)
-        self.rests = Rests(self.board, self.pacer)
-        self.access = Access(self.board, self.roster, settings.proxies.direct, share.keys if share else None)
+        self.pacer = Pacer(self.replica, self.membership, settings, rate_part)
+        self.cooldowns = Cooldowns(self.replica, self.pacer)
+        self.access = Access(self.replica, self.membership, settings.proxies.direct, share.keys if share else None)
         self.access.reset(share.exits if share else None)
         start = (scatter(job + node.realm) / 2**64 + node.slot * _GOLDEN) % 1
-        self.lines = Lines(self.board, self.roster, self.access, self.pacer, start)
+        self.allocator = Allocator(self.replica, self.membership, self.access, self.pacer, start)
         self.held: set[Lease] = set()
         self.under_way: Counter[str] = Counter()
         """Leases held, by site."""
@@ -100,14 +100,14 @@ class Broker:
         self._ring: list[str] = []
         self._chores_due = self._exchanged = self._granted = 0.0
         self._unanswered: PoolBatch | None = None
-        self.board.on_edit = self.lines.on_ready = self._alarm.ring
-        self.roster.on_change = self._members_changed
+        self.replica.on_edit = self.allocator.on_ready = self._alarm.ring
+        self.membership.on_change = self._members_changed
 
     async def start(self) -> None:
-        """Read the board and the lists. The heartbeat must have started."""
-        await self.board.sync(self.pool)
+        """Read the replica and the lists. The heartbeat must have started."""
+        await self.replica.sync(self.pool)
         await self._load_exits()
-        self.roster.refresh(self.lifeline.alive)
+        self.membership.refresh(self.lifeline.alive)
         await self._exchange([])
 
     async def run(self) -> None:
@@ -117,29 +117,29 @@ class Broker:
         """Give back all leases and the share at once. `run` must have ended."""
         for lease in list(self.held):
             self.release(lease)
-        me = self.roster.id
+        me = self.membership.id
         with suppress(StoreUnavailable):
             if self._unanswered:
-                self.board.absorb(await self.pool.exchange(self._unanswered))
-            self.board.members.put(me, None, 0)
+                self.replica.absorb(await self.pool.exchange(self._unanswered))
+            self.replica.members.put(me, None, 0)
             self._seq += 1
             batch = PoolBatch(me, self._seq, releases=self._releases, samples=list(self._samples.items()), dead=[me])
-            self.board.fill(batch)
-            self.board.absorb(await self.pool.exchange(batch))
-            await self.board.sync(self.pool)
+            self.replica.fill(batch)
+            self.replica.absorb(await self.pool.exchange(batch))
+            await self.replica.sync(self.pool)
 
     async def acquire(
         self, need: Need, patience: float = inf, on_wait: Callable[[], None] | None = None
     ) -> Lease | None:
         """Wait for a lease, or `patience` seconds. `on_wait` is called if one cannot be had at once."""
-        line = self.lines.get(need)
-        now = line.used = self.clock.now()
+        queue = self.allocator.get(need)
+        now = queue.used = self.clock.now()
         future: asyncio.Future[Lease | None] = asyncio.get_running_loop().create_future()
-        line.waiters.append(Waiter(future, now, now + patience * 1000, on_wait))
-        if line.obstacle and on_wait:
+        queue.waiters.append(Waiter(future, now, now + patience * 1000, on_wait))
+        if queue.obstacle and on_wait:
             on_wait()
-        if line.wake == inf or len(line.waiters) == 1:
-            self.lines.wake(line)
+        if queue.wake == inf or len(queue.waiters) == 1:
+            self.allocator.wake(queue)
         self._waiting += 1
         try:
             return await future
@@ -155,22 +155,22 @@ class Broker:
         if lease not in self.held:
             return
         self.held.remove(lease)
-        line, exit, now = lease.line, lease.exit, self.clock.now()
+        queue, exit, now = lease.queue, lease.exit, self.clock.now()
         self.under_way[lease.site] -= 1
         if not self.under_way[lease.site]:
             del self.under_way[lease.site]
         if exit:
             self._releases.append(Release(exit.key, lease.ticket, lease.site, lease.due))
-            self.lines.free(exit.key, now)
+            self.allocator.free(exit.key, now)
             if lease.picker and lease.sent:
                 lease.picker.used(
                     exit, lease.due, lease.latency if good else None, self.pacer.of(lease.site).interval > 0
                 )
             elif lease.picker:
                 lease.picker.rest(exit, now)
-        if line.obstacle != "rate":
-            self.lines.wake(line)
-        self.lines.discard_if_idle(line, now)
+        if queue.obstacle != "rate":
+            self.allocator.wake(queue)
+        self.allocator.discard_if_idle(queue, now)
         self._alarm.ring()
 
     def sample(self, exit: Exit, latency: int, good: bool) -> None:
@@ -192,44 +192,48 @@ class Broker:
     def token_of(self, exit: Exit) -> str:
         if "." not in exit.id or not exit.proxy.gateway:
             return ""
-        return self.board.tokens.get(exit.id) or first_token(self.pool.name, exit)
+        return self.replica.tokens.get(exit.id) or first_token(self.pool.name, exit)
 
     def _members_changed(self) -> None:
         self.pacer.forget()
-        if self.roster.me.strategy == "ring" and not self.roster.me.shard and self._ring != self.roster.colleagues:
-            self._ring = self.roster.colleagues
+        if (
+            self.membership.me.strategy == "ring"
+            and not self.membership.me.shard
+            and self._ring != self.membership.colleagues
+        ):
+            self._ring = self.membership.colleagues
             self.access.reset()
-            self.lines.repick()
+            self.allocator.repick()
 
     async def _load_exits(self) -> None:
-        self._listing = self.board.signals.get("sources")
+        self._listing = self.replica.signals.get("sources")
         sources = await persist(self.pool.sources)
         self.access.reset(Exits(sources, self._settings.proxies.sites))
-        self.lines.repick()
+        self.allocator.repick()
 
     def _room(self) -> int:
-        return self.capacity - len(self.held) if self.lifeline.alive and not self.board.behind else 0
+        return self.capacity - len(self.held) if self.lifeline.alive and not self.replica.behind else 0
 
     async def _pump(self) -> None:
         while True:
             poll = _WAITING_POLL if self._waiting and monotonic() < self._granted + _HOPEFUL else _IDLE_POLL
             next_poll = self._exchanged + poll - monotonic()
-            await self._alarm.wait(min(next_poll, self.clock.seconds_to(self.lines.next_wake(self._room()))))
+            await self._alarm.wait(min(next_poll, self.clock.seconds_to(self.allocator.next_wake(self._room()))))
             await self._alarm.gather(len(self._releases), len(self.held))
             self._alarm.clear()
-            offers = self.lines.plan(self.clock.now(), self._room())
-            news = self._releases or self._bookings or self.board.dirty or self.board.behind
+            offers = self.allocator.plan(self.clock.now(), self._room())
+            news = self._releases or self._bookings or self.replica.dirty or self.replica.behind
             if offers or news or monotonic() >= self._exchanged + poll:
                 await self._exchange(offers)
-            if self.board.behind or self.board.dirty:
+            if self.replica.behind or self.replica.dirty:
                 self._alarm.ring()
-            elif self.board.signals.get("sources") != self._listing:
+            elif self.replica.signals.get("sources") != self._listing:
                 await self._load_exits()
 
     def _next_batch(self, offers: list[Offer]) -> PoolBatch:
         self._seq += 1
         now = self.clock.now()
-        batch = PoolBatch(self.roster.id, self._seq, wants=[offer.want for offer in offers])
+        batch = PoolBatch(self.membership.id, self._seq, wants=[offer.want for offer in offers])
         batch.releases = [Release(key, ticket, site, due - now) for key, ticket, site, due in self._releases]
         batch.bookings = [
             Booking(site, len(some), self.pacer.of(site).spacing) for site, some in self._bookings.items()
@@ -237,10 +241,10 @@ class Broker:
         self._releases = []
         if monotonic() >= self._chores_due:
             self._chores_due = monotonic() + _CHORES
-            batch.dead = self.roster.bury(int(self.longest_rest * 1000))
+            batch.dead = self.membership.bury(int(self.longest_rest * 1000))
             batch.samples = [self._samples.popitem() for _ in range(min(len(self._samples), 500))]
             self.pacer.forget()
-        self.board.fill(batch)
+        self.replica.fill(batch)
         return batch
 
     async def _exchange(self, offers: list[Offer]) -> None:
@@ -249,12 +253,12 @@ class Broker:
         term = self.lifeline.term
         reply = await persist(lambda: self.pool.exchange(batch), lambda reply, at: self.clock.observe(reply.now, at))
         self._unanswered, self._exchanged = None, monotonic()
-        self.board.absorb(reply)
-        self.roster.refresh(self.lifeline.alive)
+        self.replica.absorb(reply)
+        self.membership.refresh(self.lifeline.alive)
         if reply.rolled_back:
             for lease in self.held:
                 lease.revoke()
-            self.board.members.put(self.roster.id, None, 0)
+            self.replica.members.put(self.membership.id, None, 0)
         for futures, booking, first in zip(bookings.values(), batch.bookings, reply.booked, strict=True):
             for place, future in enumerate(futures):
                 if not future.done():
@@ -265,22 +269,22 @@ class Broker:
             self._hand_out(offer, answer, batch.seq, term if fresh else _NO_TERM)
 
     def _hand_out(self, offer: Offer, answer: Answer, ticket: int, term: int) -> None:
-        line, now = offer.line, self.clock.now()
-        is_open = not self.board.behind and self.lines.gate(line.need) > 0
+        queue, now = offer.queue, self.clock.now()
+        is_open = not self.replica.behind and self.allocator.gate(queue.need) > 0
         for key, due in answer.granted:
             exit = offer.exits.pop(key)[0] if key else None
-            lease = Lease(self, line, exit, ticket, term, due)
+            lease = Lease(self, queue, exit, ticket, term, due)
             self.held.add(lease)
             self._granted = self._exchanged
             self.under_way[lease.site] += 1
-            if offer.picker is not line.picker:
+            if offer.picker is not queue.picker:
                 lease.picker, lease.lost = None, True
-            elif exit and line.picker:
-                line.picker.granted(exit)
-            barred = exit and self.access.barred_until(exit, line.need, now)
-            if barred or not (is_open and lease.valid and line.serve(lease)):
+            elif exit and queue.picker:
+                queue.picker.granted(exit)
+            barred = exit and self.access.barred_until(exit, queue.need, now)
+            if barred or not (is_open and lease.valid and queue.serve(lease)):
                 self.release(lease)
-        self.lines.settle(offer, answer, now)
+        self.allocator.settle(offer, answer, now)
 
     async def _patrol(self) -> None:
         """Take back the leases that others may soon hold, and send away those who have waited long enough."""
@@ -289,13 +293,13 @@ class Broker:
             await asyncio.sleep(min(1.0, self.lifeline.ttl / 12))
             now = self.clock.now()
             for lease in self.held:
-                fence = lease.exit and self.roster.fenced and self.roster.fence(lease.exit, self.access.exits)
+                fence = lease.exit and self.membership.fenced and self.membership.fence(lease.exit, self.access.exits)
                 if not lease.valid or (fence and now > fence[1] + fence[0].ttl // 2):
                     lease.revoke()
-            for line in list(self.lines.all.values()):
-                if line.waiters:
-                    line.drop_impatient(now)
-                self.lines.discard_if_idle(line, now)
+            for queue in list(self.allocator.all.values()):
+                if queue.waiters:
+                    queue.drop_impatient(now)
+                self.allocator.discard_if_idle(queue, now)
             if monotonic() > swept + 60:
                 swept = monotonic()
-                self.board.forget_expired()
+                self.replica.forget_expired()

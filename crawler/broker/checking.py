@@ -7,19 +7,19 @@ from typing import Literal
 from msgspec import Struct
 
 from crawler.bans import Detector
+from crawler.base.aio import together
+from crawler.base.errors import UsageError
 from crawler.broker.addresses import learn_ips
 from crawler.broker.admin import own_exits
 from crawler.broker.broker import Broker
+from crawler.broker.client import join_pool
 from crawler.broker.exits import Exit
-from crawler.broker.guest import join_pool
 from crawler.broker.lease import Lease, LeaseLost, Need
-from crawler.broker.pump import together
-from crawler.errors import UsageError
 from crawler.proxies.echo import Echo, read_echo
 from crawler.settings import Settings
-from crawler.spider import Request, Response, redirected, site_of
 from crawler.store import Store
 from crawler.transport import FetchError, open_transport
+from crawler.web import Request, Response, redirected, site_of
 
 DEFAULTS = {"site.rate": 100, "engine.timeout": 15, "log.level": "error"}
 """What a check uses where the user has set nothing. A running job's stricter rate for the site still holds."""
@@ -66,8 +66,8 @@ async def check_proxies(
     if request.problem:
         raise UsageError(f"--url cannot be fetched: {request.problem}")
 
-    async with join_pool(store, settings, "check") as guest:
-        return await guest.do(_Check(guest.broker, settings, request, ids).run(on_probe))
+    async with join_pool(store, settings, "check") as client:
+        return await client.do(_Check(client.broker, settings, request, ids).run(on_probe))
 
 
 class _Check:
@@ -150,7 +150,7 @@ class _Check:
 
     def _settle(self) -> None:
         """An error that may be the URL's is the proxy's only if the URL answered through another."""
-        rests = self._broker.rests
+        rests = self._broker.cooldowns
         answered = any(probe.result in ("ok", "refused") for probe in self._probes.values())
         for id, probe in self._probes.items():
             if probe.result == "failed" and answered:

@@ -6,13 +6,13 @@ from secrets import token_hex
 
 from msgspec import Struct, msgpack
 
-from crawler.broker.board import FOREVER, write_notes
-from crawler.logs import hide_secret
+from crawler.base.logs import hide_secret
+from crawler.broker.replica import FOREVER, write_notes
 from crawler.proxies import Proxy
 from crawler.proxies.sharding import divide, scatter
 from crawler.settings import parse_shard
-from crawler.spider import site_of
 from crawler.store.pool import Pool, Write
+from crawler.web import site_of
 
 LEARNT = "(exit IPs)"
 """A source that lists no proxies: it maps proxy ids to the addresses that `proxies check` saw."""

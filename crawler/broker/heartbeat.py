@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
 
-from crawler.broker.pump import together
-from crawler.errors import StoreError, StoreUnavailable
+from crawler.base.aio import together
+from crawler.base.errors import StoreError, StoreUnavailable
 from crawler.store import Store
 
 Beat = Callable[[Store, int], Awaitable[int]]

@@ -4,13 +4,13 @@ import asyncio
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from crawler.base.errors import CrawlerError
 from crawler.broker.exits import Exit
-from crawler.errors import CrawlerError
 from crawler.proxies import Proxy
 
 if TYPE_CHECKING:
     from crawler.broker.broker import Broker
-    from crawler.broker.line import Line
+    from crawler.broker.wait_queue import WaitQueue
 
 _LATE = 25
 """A request that misses its moment by more milliseconds than this books another."""
@@ -45,10 +45,12 @@ class NoExit(CrawlerError):
 class Lease:
     """For a direct request, `exit` and `proxy` are None and only the site's rate applies."""
 
-    def __init__(self, broker: "Broker", line: "Line", exit: Exit | None, ticket: int, term: int, due: int) -> None:
-        self._broker, self.line, self.exit, self.ticket, self.term, self.due = broker, line, exit, ticket, term, due
-        self.site = line.need.site
-        self.picker = line.picker
+    def __init__(
+        self, broker: "Broker", queue: "WaitQueue", exit: Exit | None, ticket: int, term: int, due: int
+    ) -> None:
+        self._broker, self.queue, self.exit, self.ticket, self.term, self.due = broker, queue, exit, ticket, term, due
+        self.site = queue.need.site
+        self.picker = queue.picker
         self.token = broker.token_of(exit) if exit else ""
         """What stands for `{session}` in a gateway's address."""
         self.proxy: Proxy | None = None
@@ -102,12 +104,12 @@ class Lease:
         latency, interval = self._broker.clock.now() - self.sent, self._interval()
         # A slow answer may mean that the request reached the site late. On a new route, the proxy may have had to
         # connect first.
-        if latest or (self.new_route and self.line.fastest == inf):
+        if latest or (self.new_route and self.queue.fastest == inf):
             late = latency
         elif self.new_route:
-            late = max(0, latency - int(self.line.fastest))
+            late = max(0, latency - int(self.queue.fastest))
         else:
-            late = self.line.lateness(latency, interval)
+            late = self.queue.lateness(latency, interval)
         self.new_route = False
         self.due = self.sent + (interval and interval + late + 2)
         self.latency = latency

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 
-from crawler.errors import CrawlerError
+from crawler.base.errors import CrawlerError
 
 
 def _lock_folder() -> Path:

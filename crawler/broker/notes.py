@@ -1,4 +1,4 @@
-"""What the notes on a pool's board hold. These are part of the stored format: add fields, rename none.
+"""What the notes on a pool's replica hold. These are part of the stored format: add fields, rename none.
 
 Times and periods are milliseconds, on the store's clock.
 """
@@ -10,7 +10,7 @@ from msgspec import Struct, field
 Trouble = Literal["ban", "limit", "outage", "proxy", "error"]
 
 
-class Rest(Struct, frozen=True, gc=False):
+class Cooldown(Struct, frozen=True, gc=False):
     """An exit kept from one site, or from all. The note outlasts `until`, to remember the strikes."""
 
     kind: Trouble

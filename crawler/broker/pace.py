@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crawler.broker.board import Board
+from crawler.broker.membership import Membership
 from crawler.broker.notes import Pace
-from crawler.broker.roster import Roster
+from crawler.broker.replica import PoolReplica
 from crawler.settings import Settings
 from crawler.settings.schema import SiteOverride
 
@@ -43,12 +43,12 @@ def slowdown(pace: Pace, now: int) -> float:
 
 
 class Pacer:
-    def __init__(self, board: Board, roster: Roster, settings: Settings, rate_part: float) -> None:
-        self._board, self._roster, self._settings, self._rate_part = board, roster, settings, rate_part
+    def __init__(self, replica: PoolReplica, membership: Membership, settings: Settings, rate_part: float) -> None:
+        self._replica, self._membership, self._settings, self._rate_part = replica, membership, settings, rate_part
         self.longest_interval = 0
         self._delays: dict[str, float] = {}
         self._known: dict[str, Gaps] = {}
-        board.paces.listeners.append(self._forget_site)
+        replica.paces.listeners.append(self._forget_site)
 
     def _forget_site(self, site: str) -> None:
         self._known.pop(site, None)
@@ -81,41 +81,41 @@ class Pacer:
     def _work_out(self, site: str) -> Gaps:
         interval, rate, _ = self.configured(site)
         mine = (interval * 1000, max(1000 / rate if rate else 0, self.crawl_delay(site) * 1000))
-        pace = self._board.paces.get(site) or Pace()
-        scope = self._roster.me.scope
+        pace = self._replica.paces.get(site) or Pace()
+        scope = self._membership.me.scope
         if pace.demands.get(scope, (0, -1))[1] < mine[1]:
 
             def demand(old: Pace | None) -> Pace:
                 old = old or Pace()
-                live = {member.scope for _, member in self._board.members.items()}
+                live = {member.scope for _, member in self._replica.members.items()}
                 others = {name: wish for name, wish in old.demands.items() if name in live}
                 return replace(old, demands=others | {scope: max(mine, others.get(scope, mine))})
 
-            self._board.paces.update(site, demand)
+            self._replica.paces.update(site, demand)
         wishes = [mine, *self._demands(pace)]
-        factor = slowdown(pace, self._board.clock.now())
+        factor = slowdown(pace, self._replica.clock.now())
         interval = max(max(wish[0] for wish in wishes) * factor, _INTERVAL_STEP * (factor - 1))
         spacing = max(max(wish[1] for wish in wishes) * factor, _SPACING_STEP * (factor - 1))
         self.longest_interval = max(self.longest_interval, round(interval))
-        part = self._rate_part * self._roster.free_rate
+        part = self._rate_part * self._membership.free_rate
         if spacing and part < 1 and (whole := int(1000 / spacing * part + 0.001)):
             # Parts keep no common beat, so their fractions of a request could all fall in the same second.
             return Gaps(round(interval), 1000 / whole * RATE_MARGIN)
         return Gaps(round(interval), spacing * RATE_MARGIN / (part or 1))
 
     def _demands(self, pace: Pace) -> list[tuple[float, float]]:
-        running = {member.scope for member in self._roster.live.values()}
+        running = {member.scope for member in self._membership.live.values()}
         return [wish for name, wish in pace.demands.items() if name in running]
 
     def lowest_rate(self, site: str) -> float:
         """The strictest rate that a running job asks for; 0 for none."""
-        spacing = max((wish[1] for wish in self._demands(self._board.paces.get(site) or Pace())), default=0)
+        spacing = max((wish[1] for wish in self._demands(self._replica.paces.get(site) or Pace())), default=0)
         return spacing and 1000 / spacing
 
     def slow_down(self, site: str, sent: int, last_success: int) -> None:
         """The site pushed back on a request sent at `sent`. That counts if the present pace has had its trial."""
         trial = max(1000, 2 * self.of(site).interval)
-        now = self._board.clock.now()
+        now = self._replica.clock.now()
 
         def due(pace: Pace) -> bool:
             return sent >= pace.slowed + trial and last_success > pace.slowed
@@ -124,5 +124,5 @@ class Pacer:
             old = old or Pace()
             return replace(old, slowdown=min(_MOST, slowdown(old, now) * _STEP), slowed=now) if due(old) else old
 
-        if due(self._board.paces.get(site) or Pace()):
-            self._board.paces.update(site, slower)
+        if due(self._replica.paces.get(site) or Pace()):
+            self._replica.paces.update(site, slower)

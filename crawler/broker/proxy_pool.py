@@ -6,18 +6,18 @@ from collections.abc import AsyncIterator, Generator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
 
+from crawler.base.aio import stop
+from crawler.base.errors import UsageError
+from crawler.base.logs import scrub
 from crawler.broker.broker import Broker
-from crawler.broker.guest import Guest, join_pool
+from crawler.broker.client import PoolClient, join_pool
 from crawler.broker.lease import Lease, LeaseLost, Need
-from crawler.broker.pump import stop
 from crawler.broker.sources import load_sources, refresh_sources, source_overrides
-from crawler.errors import UsageError
-from crawler.logs import scrub
 from crawler.proxies import Proxy
 from crawler.settings import load_settings
 from crawler.settings.schema import LONGEST
-from crawler.spider import site_of
 from crawler.store import open_store
+from crawler.web import site_of
 
 _CHECK = 5.0
 
@@ -54,13 +54,13 @@ class ProxyLease:
         """Quarantine the exit for this site, for everyone: for `seconds`, or else for `proxies.quarantine`."""
         self._good = False
         seconds = seconds and min(seconds, LONGEST)
-        self._broker.rests.quarantine(self._exit, self.site, "ban", scrub(reason), seconds)
+        self._broker.cooldowns.quarantine(self._exit, self.site, "ban", scrub(reason), seconds)
         return Done()
 
     def fail(self, reason: str = "reported as failing") -> Done:
         """The proxy itself does not work: rest it for every site."""
         self._good = False
-        self._broker.rests.proxy_failed(self._exit, scrub(reason))
+        self._broker.cooldowns.proxy_failed(self._exit, scrub(reason))
         return Done()
 
     @classmethod
@@ -86,8 +86,8 @@ class ProxyLease:
         lease.arrived(latest=True)
         broker.sample(exit, lease.latency, self._good)
         if self._good:
-            broker.rests.revive(exit)
-            broker.rests.recovered(exit, lease.site)
+            broker.cooldowns.revive(exit)
+            broker.cooldowns.recovered(exit, lease.site)
         broker.release(lease, self._good)
 
 
@@ -105,7 +105,7 @@ class ProxyPool:
         overrides = {**(settings or {}), **({"redis.url": redis} if redis else {}), **source_overrides(proxies)}
         self._settings = load_settings(config=config, overrides=overrides | {"proxies.direct": False})
         self._stack = AsyncExitStack()
-        self._guest: Guest | None = None
+        self._client: PoolClient | None = None
 
     async def __aenter__(self) -> Self:
         settings = self._settings
@@ -114,15 +114,15 @@ class ProxyPool:
             stack.push_async_callback(store.close)
             pool = store.pool(settings.proxies.pool)
             await load_sources(pool, settings)
-            guest = await stack.enter_async_context(join_pool(store, settings, "ProxyPool", capacity=2**31))
-            if not guest.broker.access.exits.all:
+            client = await stack.enter_async_context(join_pool(store, settings, "ProxyPool", capacity=2**31))
+            if not client.broker.access.exits.all:
                 raise UsageError("The pool is empty. Give ProxyPool a proxy list, or use `crawler proxies add`.")
             stack.push_async_callback(stop, asyncio.create_task(refresh_sources(pool, settings)))
-            self._guest, self._stack = guest, stack.pop_all()
+            self._client, self._stack = client, stack.pop_all()
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        self._guest = None
+        self._client = None
         await self._stack.aclose()
 
     @asynccontextmanager
@@ -133,19 +133,19 @@ class ProxyPool:
 
         Raises TimeoutError after `timeout` seconds. If the lease is lost, the block is ended with LeaseLost.
         """
-        if not self._guest:
+        if not self._client:
             raise UsageError("Open the pool first: `async with ProxyPool(...) as pool`.")
-        broker = self._guest.broker
+        broker = self._client.broker
         need = Need(site_of(site) or site, tier, country and country.lower())
         async with asyncio.timeout(timeout):
-            lease = await self._take(self._guest, need)
+            lease = await self._take(self._client, need)
         async with ProxyLease.hold(broker, lease) as held:
             yield held
 
-    async def _take(self, guest: Guest, need: Need) -> Lease:
-        broker = guest.broker
+    async def _take(self, client: PoolClient, need: Need) -> Lease:
+        broker = client.broker
         while True:
-            guest.check()
+            client.check()
             if not (lease := await broker.acquire(need, _CHECK)):
                 continue
             try:

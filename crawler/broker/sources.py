@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
+from crawler.base.errors import CrawlerError, UsageError
+from crawler.base.logs import get_logger
 from crawler.broker.exits import decode_listings, encode_listing, put_source
-from crawler.errors import CrawlerError, UsageError
-from crawler.logs import get_logger
 from crawler.proxies import Proxy, parse_proxy
 from crawler.proxies.sharding import scatter
 from crawler.settings import Settings

@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import NoReturn
 
 from crawler import __version__
+from crawler.base.errors import CrawlerError
+from crawler.base.logs import StatusLine, configure_logs, get_logger, redact_argument, scrub
 from crawler.cli.options import add_common, overrides_of, redact_word
-from crawler.errors import CrawlerError
-from crawler.logs import StatusLine, configure_logs, get_logger, redact_argument, scrub
 
 _COMMANDS = {
     "run": "run a spider; start the same command elsewhere to share the work",

@@ -38,11 +38,11 @@ def _ignore_own_settings(args: Namespace) -> None:
 async def main(args: Namespace, settings: Settings) -> int:
     from msgspec.structs import replace
 
+    from crawler.base.logs import get_logger
     from crawler.cli.progress import run_with_progress
     from crawler.demo.stage import PROXIES, staged
     from crawler.engine.running.plan import target_of
     from crawler.engine.running.stopping import Stopper
-    from crawler.logs import get_logger
     from crawler.monitor.connection import Connection
     from crawler.monitor.server import serve
 

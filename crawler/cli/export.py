@@ -3,9 +3,9 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from crawler.base.words import counted
 from crawler.cli.options import add_outputs
 from crawler.cli.reports import report, visit_store
-from crawler.monitor.words import counted
 from crawler.settings import Settings
 
 
@@ -17,10 +17,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def main(args: Namespace, settings: Settings) -> int:
+    from crawler.base.logs import get_logger
     from crawler.engine.jobs.control import choose_job
     from crawler.engine.jobs.export import export
     from crawler.engine.running.plan import dated, target_of
-    from crawler.logs import get_logger
 
     name, overwrite = args.job or args.named, [*map(target_of, args.overwrite)]
     append = [*map(target_of, args.output)] or ([] if overwrite else ["-"])

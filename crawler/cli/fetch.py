@@ -4,14 +4,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from crawler.base.errors import UsageError
 from crawler.cli.options import add_arguments, add_route, overrides_of, pairs
 from crawler.cli.reports import printable, report, visit_store
-from crawler.errors import UsageError
 from crawler.settings import Settings
 
 if TYPE_CHECKING:
     from crawler.engine.single import Fetched
-    from crawler.spider import Request, Spider
+    from crawler.spider import Spider
+    from crawler.web import Request
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,7 +36,7 @@ def spider_of(args: Namespace) -> "Spider":
 
 
 def request_of(url: str, args: Namespace) -> "Request":
-    from crawler.spider import Request
+    from crawler.web import Request
 
     if not all(":" in header for header in args.send):
         raise UsageError("-H takes 'NAME: VALUE', with a colon.")
@@ -51,7 +52,7 @@ async def fetch(spider: "Spider", request: "Request") -> "Fetched":
 
 
 def describe(fetched: "Fetched", headers: bool = False) -> str:
-    from crawler.logs import redact_url
+    from crawler.base.logs import redact_url
 
     response = fetched.response
     lines = [f"{response.status} {redact_url(response.url)} ({len(response.body):,} bytes, {fetched.via})"]
@@ -61,8 +62,8 @@ def describe(fetched: "Fetched", headers: bool = False) -> str:
 
 
 async def main(args: Namespace, settings: Settings) -> int:
+    from crawler.base.logs import redact_url
     from crawler.engine.fetching.sending import MISSING
-    from crawler.logs import redact_url
 
     fetched = await fetch(spider_of(args), request_of(args.url, args))
     response = fetched.response

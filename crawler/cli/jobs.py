@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
+from crawler.base.errors import CrawlerError, UsageError
+from crawler.base.logs import redact_arguments
+from crawler.base.textfiles import read_text
+from crawler.base.words import counted, span
 from crawler.cli.options import overrides_of
 from crawler.cli.reports import add_actions, printable, report, visit_store
 from crawler.cli.tables import table
-from crawler.errors import CrawlerError, UsageError
-from crawler.logs import redact_arguments
-from crawler.monitor.words import counted, span
 from crawler.settings import Settings
-from crawler.textfiles import read_text
 
 if TYPE_CHECKING:
     from crawler.store import Job
@@ -103,7 +103,7 @@ async def _change(job: "Job", state: "JobState", args: Namespace) -> None:
 
 
 async def _failed(job: "Job", state: "JobState", args: Namespace) -> None:
-    from crawler.monitor.figures import failed_requests
+    from crawler.reports.records import failed_requests
 
     failed = await failed_requests(job)
     if not failed:
@@ -132,7 +132,7 @@ def _expired(state: "JobState") -> str:
 async def _add(job: "Job", state: "JobState", args: Namespace) -> None:
     from crawler.engine.jobs.control import add_requests, spider_spec, start_requests
     from crawler.engine.running.plan import make_spider
-    from crawler.monitor.figures import info_of
+    from crawler.reports.records import info_of
 
     try:
         spec = args.spider or spider_spec(state)
@@ -159,7 +159,7 @@ def _urls(args: Namespace) -> list[str]:
 def _how_to_run(state: "JobState") -> str:
     """Nothing, if some process is at work on the job."""
     from crawler.engine.jobs.control import spider_spec
-    from crawler.monitor.figures import info_of
+    from crawler.reports.records import info_of
 
     if state.live_members and not state.over:
         return ""

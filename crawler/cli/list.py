@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def main(args: Namespace, settings: Settings) -> int:
-    from crawler.logs import get_logger
+    from crawler.base.logs import get_logger
     from crawler.spider import list_spiders
 
     rows = [_row(entry) for entry in list_spiders()]

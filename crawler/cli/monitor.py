@@ -18,8 +18,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def main(args: Namespace, settings: Settings) -> int:
-    from crawler.errors import StoreError
-    from crawler.logs import get_logger
+    from crawler.base.errors import StoreError
+    from crawler.base.logs import get_logger
     from crawler.monitor.connection import Connection
     from crawler.monitor.guard import check_exposure
     from crawler.monitor.server import serve

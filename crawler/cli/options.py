@@ -4,8 +4,8 @@ import argparse
 import re
 from typing import Any
 
-from crawler.errors import UsageError
-from crawler.logs import hide_secret_arguments, redact_argument
+from crawler.base.errors import UsageError
+from crawler.base.logs import hide_secret_arguments, redact_argument
 
 _MOST_PROCESSES = 1024
 _SETTINGS = {

@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec import json
 
+from crawler.base.errors import Banned, CrawlerError, Retry
 from crawler.cli.options import add_arguments, overrides_of, pairs
-from crawler.errors import Banned, CrawlerError, Retry
 from crawler.settings import Settings
 
 
@@ -24,8 +24,8 @@ def configure(parser: ArgumentParser) -> None:
 async def main(args: Namespace, settings: Settings) -> int:
     from contextlib import redirect_stdout
 
+    from crawler.base.logs import get_logger
     from crawler.engine.running.plan import make_spider
-    from crawler.logs import get_logger
     from crawler.testing import make_response, run_callback_async, saved_page
 
     # What a spider prints must not end up among its items.

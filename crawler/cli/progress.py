@@ -7,7 +7,10 @@ from typing import NoReturn, TextIO
 
 from msgspec import json
 
-from crawler.broker.pump import first
+from crawler.base.aio import first
+from crawler.base.errors import StoreUnavailable
+from crawler.base.logs import StatusLine, configure_logs, get_logger, logs_are_json
+from crawler.base.words import counted, span
 from crawler.broker.sources import refresh_sources
 from crawler.engine.jobs.summary import Summary, read_reports, summarise
 from crawler.engine.running.launch import Launch, launch
@@ -16,11 +19,8 @@ from crawler.engine.running.plan import Plan, make_spider
 from crawler.engine.running.process import work
 from crawler.engine.running.stopping import FAREWELL, Stopper
 from crawler.engine.running.supervisor import Supervisor
-from crawler.errors import StoreUnavailable
-from crawler.logs import StatusLine, configure_logs, get_logger, logs_are_json
-from crawler.monitor.diagnosis import diagnose
-from crawler.monitor.figures import attempts
-from crawler.monitor.words import counted, span
+from crawler.reports.diagnosis import diagnose
+from crawler.reports.records import attempts
 
 _FAILED_REQUESTS = 3
 _SKIPPED = {

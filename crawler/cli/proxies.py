@@ -4,11 +4,11 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from crawler.base.errors import UsageError
+from crawler.base.words import counted, span
 from crawler.cli.options import overrides_of, positive
 from crawler.cli.reports import add_actions, report, visit_store
 from crawler.cli.tables import table
-from crawler.errors import UsageError
-from crawler.monitor.words import counted, span
 from crawler.proxies import TIERS
 from crawler.settings import Settings, load_settings
 
@@ -114,10 +114,10 @@ async def _unban(store: "Store", args: Namespace, settings: Settings) -> None:
 
 
 async def _check(store: "Store", args: Namespace, settings: Settings) -> int:
+    from crawler.base.logs import StatusLine, configure_logs
     from crawler.broker.admin import choose_proxies
     from crawler.broker.checking import DEFAULTS, Probe, check_proxies
     from crawler.engine.fetching.sending import USER_AGENT
-    from crawler.logs import StatusLine, configure_logs
 
     overrides = overrides_of(args) | {"proxies.direct": False}
     settings = load_settings(spider=DEFAULTS, config=args.config, overrides=overrides)

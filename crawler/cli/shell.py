@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from crawler.base.errors import CrawlerError
 from crawler.cli.fetch import add_fetching, describe, fetch, request_of, spider_of
-from crawler.errors import CrawlerError
 from crawler.settings import Settings
 
 if TYPE_CHECKING:
-    from crawler.spider import Request, Response
+    from crawler.web import Request, Response
 
 _BANNER = 'You have response, spider, Request and fetch(url). Try response.css("title::text").get(). Ctrl-D leaves.'
 
@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 
 class _Shell:
     def __init__(self, args: Namespace) -> None:
-        from crawler.spider import Request
+        from crawler.web import Request
 
         self._args, self._spider = args, spider_of(args)
         self.names: dict[str, Any] = {"spider": self._spider, "fetch": self.fetch, "Request": Request, "response": None}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import json, structs
 
+from crawler.base.errors import StoreError, UsageError
 from crawler.cli.tables import table
-from crawler.errors import StoreError, UsageError
 from crawler.settings import Settings
 
 if TYPE_CHECKING:

@@ -10,7 +10,9 @@ from typing import Any
 
 from msgspec import json
 
-from crawler.broker.pump import first, persist
+from crawler.base.aio import first, persist
+from crawler.base.errors import CrawlerError, UsageError
+from crawler.base.logs import configure_logs
 from crawler.broker.sources import refresh_sources, source_overrides
 from crawler.engine.jobs.delivery import PARCEL
 from crawler.engine.jobs.summary import Summary, summarise
@@ -18,8 +20,6 @@ from crawler.engine.running.launch import Launch, launch
 from crawler.engine.running.plan import Plan, dated, make_spider, target_of
 from crawler.engine.running.process import work
 from crawler.engine.running.stopping import Stopper
-from crawler.errors import CrawlerError, UsageError
-from crawler.logs import configure_logs
 from crawler.settings.schema import LogSettings
 from crawler.spider import Spider
 

@@ -11,15 +11,15 @@ from contextlib import suppress
 
 from msgspec import json
 
-from crawler.broker.pump import first
+from crawler.base.aio import first
+from crawler.base.errors import CrawlerError, StoreUnavailable
+from crawler.base.logs import configure_logs
 from crawler.engine.running.launch import launch
 from crawler.engine.running.loop import die_hung, run_loop
 from crawler.engine.running.plan import make_spider
 from crawler.engine.running.process import work
 from crawler.engine.running.stopping import Stopper, exit_later
 from crawler.engine.running.supervisor import Ending, Orders
-from crawler.errors import CrawlerError, StoreUnavailable
-from crawler.logs import configure_logs
 
 _STOPPED = 128 + signal.SIGTERM
 

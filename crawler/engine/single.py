@@ -5,11 +5,14 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from typing import NamedTuple, NoReturn
 
+from crawler.base.aio import first
+from crawler.base.errors import CrawlerError, UsageError
+from crawler.base.logs import redact_url
+from crawler.base.words import span
 from crawler.broker.broker import Broker
-from crawler.broker.guest import join_pool
+from crawler.broker.client import join_pool
+from crawler.broker.cooldowns import ban_key
 from crawler.broker.lease import LeaseLost, Need
-from crawler.broker.pump import first
-from crawler.broker.rests import ban_key
 from crawler.broker.sources import load_sources
 from crawler.engine.common.kit import Kit
 from crawler.engine.common.routes import need_of
@@ -17,13 +20,11 @@ from crawler.engine.fetching.chain import Chain, Postponed, Skipped
 from crawler.engine.fetching.robots import RobotsGate
 from crawler.engine.fetching.sending import Refused, Sender
 from crawler.engine.running.launch import check_pool
-from crawler.errors import CrawlerError, UsageError
-from crawler.logs import redact_url
-from crawler.monitor.words import span
-from crawler.spider import Request, Response, Spider, resolve
+from crawler.spider import Spider, resolve
 from crawler.store import Store
 from crawler.store.sqlite import SqliteStore
 from crawler.transport import FetchError
+from crawler.web import Request, Response
 
 _TRIES = 3
 _TIMEOUTS_TO_WAIT = 4
@@ -45,20 +46,20 @@ async def fetch_one(store: Store, spider: Spider, request: Request) -> Fetched:
     await load_sources(pool, spider.config)
     await check_pool(pool, spider)
 
-    async with join_pool(store, spider.config, "fetch") as guest, AsyncExitStack() as stack:
-        kit = Kit(spider, spider.config, guest.node)
+    async with join_pool(store, spider.config, "fetch") as client, AsyncExitStack() as stack:
+        kit = Kit(spider, spider.config, client.node)
         stack.push_async_callback(kit.transport.close)
         # robots.txt is kept in a job's notes, so there is one, in memory.
         scratch = await SqliteStore.open(None)
         stack.push_async_callback(scratch.close)
         await scratch.job("fetch").create("fetch", b"")
-        sender = Sender(kit, guest.broker)
-        robots = RobotsGate(kit, guest.broker, sender, scratch.job("fetch"), {})
+        sender = Sender(kit, client.broker)
+        robots = RobotsGate(kit, client.broker, sender, scratch.job("fetch"), {})
         stack.push_async_callback(robots.close)
         await resolve(spider.open())
         stack.push_async_callback(lambda: resolve(spider.close()))
-        errand = _Errand(kit, guest.broker, sender, robots, request)
-        fetched: Fetched = await guest.do(first(errand.run(), errand.watch()))
+        errand = _Errand(kit, client.broker, sender, robots, request)
+        fetched: Fetched = await client.do(first(errand.run(), errand.watch()))
         return fetched
 
 
@@ -115,8 +116,8 @@ class _Errand:
         )
 
     def _commonest_rest(self, need: Need) -> str:
-        board = self._broker.board
+        replica = self._broker.replica
         exits = self._broker.access.suitable(need)
-        rests = (board.dead.get(exit.id) or board.bans.get(ban_key(exit, need.site)) for exit in exits)
+        rests = (replica.dead.get(exit.id) or replica.bans.get(ban_key(exit, need.site)) for exit in exits)
         reasons = Counter(rest.reason for rest in rests if rest)
         return max(reasons, key=reasons.__getitem__, default="unknown")

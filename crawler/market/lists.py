@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from crawler.errors import UsageError
-from crawler.textfiles import read_text
+from crawler.base.errors import UsageError
+from crawler.base.textfiles import read_text
 
 # An id, with the path of its page if it was given as a URL.
 Ids = dict[int, str | None]

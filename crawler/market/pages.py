@@ -4,8 +4,8 @@ import json
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from crawler.errors import CrawlerError
-from crawler.spider import Response
+from crawler.base.errors import CrawlerError
+from crawler.web import Response
 
 
 class UnknownLayout(CrawlerError):

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.market.lists import Ids, read_ids, read_phrases, split_ids
 from crawler.market.product import Product
-from crawler.spider import Failure, Request, Spider
+from crawler.spider import Spider
+from crawler.web import Failure, Request
 
 
 class MarketSpider(Spider):

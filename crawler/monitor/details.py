@@ -7,11 +7,11 @@ from operator import attrgetter
 
 from msgspec import Struct, msgpack
 
-from crawler.logs import scrub
-from crawler.monitor.figures import KeptPage, Pulse, failed_requests
+from crawler.base.logs import scrub
 from crawler.monitor.jobs import read_group
-from crawler.spider import Response
+from crawler.reports.records import KeptPage, Pulse, failed_requests
 from crawler.store import Job
+from crawler.web import Response
 
 _MOST_POINTS = 240
 _MOST_FAILURES = 20

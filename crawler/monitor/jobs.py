@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct, msgpack
 
-from crawler.logs import redact_arguments, scrub
-from crawler.monitor.diagnosis import diagnose, is_alive
-from crawler.monitor.figures import GOOD, Event, NodeReport, Outcome, Pulse, by_name, costs, info_of
+from crawler.base.logs import redact_arguments, scrub
+from crawler.reports.diagnosis import diagnose, is_alive
+from crawler.reports.records import GOOD, Event, NodeReport, Outcome, Pulse, by_name, costs, info_of
 from crawler.store import Job
 from crawler.store.job import JobState, NoteGroup
 

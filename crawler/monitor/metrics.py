@@ -10,12 +10,12 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from crawler.monitor.census import EXIT_STATES
-from crawler.monitor.diagnosis import CODES
 from crawler.monitor.jobs import NODE_STATES, JobView, NodeView
+from crawler.monitor.pool_snapshot import EXIT_STATES
 from crawler.monitor.pools import PoolView
 from crawler.monitor.proxies import ProxyRow
 from crawler.monitor.watcher import RECENT_JOBS, Snapshot, StoreView
+from crawler.reports.diagnosis import CODES
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from crawler.monitor.census import EXIT_STATES, Census, ExitState
+from crawler.monitor.pool_snapshot import EXIT_STATES, Census, ExitState
 
 MOST_SITES = 50
 """A broad crawl meets any number of sites. Those with the most exits in use or resting are shown."""

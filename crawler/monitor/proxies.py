@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from crawler.broker.exits import Exit
-from crawler.monitor.census import Census, ExitState, PoolWatcher, Recent
+from crawler.monitor.pool_snapshot import Census, ExitState, PoolWatcher, Recent
 from crawler.store import Store
 
 SORT_KEYS = ("label", "tier", "country", "state", "back_in", "requests", "success", "latency_ms")

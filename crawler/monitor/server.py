@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec import json
 
-from crawler.errors import CrawlerError, StoreError, UsageError
+from crawler.base.errors import CrawlerError, StoreError, UsageError
 from crawler.monitor import metrics
 from crawler.monitor.connection import Connection
 from crawler.monitor.details import history, read_kept_page, read_refusals

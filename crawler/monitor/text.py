@@ -6,11 +6,11 @@ from datetime import datetime
 
 from msgspec.structs import astuple
 
+from crawler.base.words import counted, size, span
 from crawler.monitor.details import Failures
 from crawler.monitor.jobs import JobView
 from crawler.monitor.pools import PoolView
 from crawler.monitor.watcher import Snapshot, StoreView
-from crawler.monitor.words import counted, size, span
 
 Table = Callable[[list[str], list[list[str]]], str]
 

@@ -7,14 +7,14 @@ from time import monotonic
 
 from msgspec import Struct
 
-from crawler.errors import StoreError
-from crawler.monitor.census import Census, PoolWatcher
+from crawler.base.errors import StoreError
 from crawler.monitor.connection import Connection
 from crawler.monitor.details import Failures, read_failures
-from crawler.monitor.figures import info_of
 from crawler.monitor.jobs import JobView, Notes, read_notes, view_job
+from crawler.monitor.pool_snapshot import Census, PoolWatcher
 from crawler.monitor.pools import PoolView, view_pool
 from crawler.monitor.proxies import ProxyRow, rows_of
+from crawler.reports.records import info_of
 from crawler.store import Store
 from crawler.store.job import JobState
 

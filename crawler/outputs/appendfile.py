@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from crawler.errors import OutputError
+from crawler.base.errors import OutputError
 from crawler.outputs.record import Record, RecordedOutput, Write
 from crawler.outputs.sidecar import Sidecar, reporting, sync_folder
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple
 
-from crawler.logs import get_logger
+from crawler.base.logs import get_logger
 from crawler.outputs.appendfile import Addition, FileOutput
 from crawler.outputs.fields import kind_of, names_in, rows_of, text_of
 

@@ -8,7 +8,7 @@ import zlib
 
 import msgspec
 
-from crawler.logs import get_logger
+from crawler.base.logs import get_logger
 from crawler.outputs.appendfile import Addition, FileOutput
 
 _CHUNK = 1 << 20

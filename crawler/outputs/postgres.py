@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from crawler.errors import OutputError
-from crawler.logs import hide_secret, scrub
+from crawler.base.errors import OutputError
+from crawler.base.logs import hide_secret, scrub
 from crawler.outputs.fields import (
     DEFAULT_TABLE,
     RECORDS_TABLE,

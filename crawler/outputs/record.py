@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import msgspec
 from msgspec import Struct, field
 
-from crawler.errors import OutputError
+from crawler.base.errors import OutputError
 
 FORMAT = 1
 _JOBS_KEPT = 100

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from crawler.errors import OutputError
+from crawler.base.errors import OutputError
 
 _LONGEST_NAME = 200
 

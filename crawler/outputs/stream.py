@@ -9,8 +9,8 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from crawler.errors import OutputError
-from crawler.logs import get_logger
+from crawler.base.errors import OutputError
+from crawler.base.logs import get_logger
 from crawler.outputs.sidecar import reporting
 
 _STDOUT = 1

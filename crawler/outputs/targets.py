@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
-from crawler.errors import OutputError, UsageError
-from crawler.logs import redact_url
+from crawler.base.errors import OutputError, UsageError
+from crawler.base.logs import redact_url
 from crawler.outputs.base import Output
 from crawler.outputs.stream import StreamOutput, is_stream
 

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
+from crawler.base.textfiles import decode_text
 from crawler.proxies import documents
 from crawler.proxies.fields import OPTIONS, BadEntry
 from crawler.proxies.lines import MAX_LINE, read_line
 from crawler.proxies.proxy import DEFAULT_TIER, Proxy
 from crawler.proxies.records import is_field_name
 from crawler.proxies.tables import Table
-from crawler.textfiles import decode_text
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 
 T = TypeVar("T")
 

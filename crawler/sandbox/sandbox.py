@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.sandbox.farm import FarmProxy, Gateway, RotatingGateway
 from crawler.sandbox.network import BLOCK_SIZE, PROXIES, SITES, Listener, Network, address, allow_open_files
 from crawler.sandbox.record import Record

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.sandbox import catalogue
 from crawler.sandbox.messages import Handler, Reply, Visit
 from crawler.sandbox.record import Record

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.settings.schema import TIERS, ProxySettings, Settings
 from crawler.settings.values import parse_shard
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec import inspect
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.settings.schema import Settings
 
 Key = tuple[str, ...]

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from crawler.errors import UsageError
-from crawler.logs import redact_url
+from crawler.base.errors import UsageError
+from crawler.base.logs import redact_url
 from crawler.settings.checks import problems
 from crawler.settings.keys import advice, find
 from crawler.settings.schema import Settings

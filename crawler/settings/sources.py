@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
+from crawler.base.textfiles import read_text
 from crawler.settings.keys import ANY, catalogue, find
-from crawler.textfiles import read_text
 
 DEFAULT_FILE = "crawler.toml"
 _PREFIX = "CRAWLER_"

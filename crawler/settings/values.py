@@ -11,8 +11,8 @@ from typing import Any
 
 from msgspec import inspect
 
-from crawler.errors import UsageError
-from crawler.logs import redact_url
+from crawler.base.errors import UsageError
+from crawler.base.logs import redact_url
 
 _SECONDS = {
     spelling: seconds

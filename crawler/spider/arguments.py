@@ -13,7 +13,7 @@ from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 
 REQUIRED = inspect.Parameter.empty
 

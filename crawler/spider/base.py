@@ -5,15 +5,15 @@ from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.settings.schema import Settings
-from crawler.spider import urls
 from crawler.spider.arguments import REQUIRED, convert_arguments, declared_arguments, missing_argument
-from crawler.spider.habits import check_attributes
 from crawler.spider.log import SpiderLog
-from crawler.spider.request import Request, Tier
-from crawler.spider.response import Failure, Response
 from crawler.spider.results import iterate
+from crawler.spider.scrapy_hints import check_attributes
+from crawler.web import urls
+from crawler.web.request import Request, Tier
+from crawler.web.response import Failure, Response
 
 S = TypeVar("S", bound="Spider")
 

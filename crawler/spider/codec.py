@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 
 import msgpack
 
-from crawler.errors import UsageError
-from crawler.spider.habits import check_meta
-from crawler.spider.request import Callback, Request
+from crawler.base.errors import UsageError
+from crawler.spider.scrapy_hints import check_meta
+from crawler.web.request import Callback, Request
 
 VERSION = 1
 

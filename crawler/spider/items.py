@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from crawler.errors import DropItem, UsageError
+from crawler.base.errors import DropItem, UsageError
+from crawler.html.selectors import Selector
 from crawler.spider.base import Spider
-from crawler.spider.fingerprints import digest
-from crawler.spider.selectors import Selector
+from crawler.web.fingerprints import digest
 
 
 class Item(NamedTuple):

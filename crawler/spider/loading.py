@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.spider.base import Spider
 
 _PACKAGE = Path(__file__).resolve().parent.parent

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crawler.logs import DEBUG, ERROR, INFO, WARNING, Logger
+from crawler.base.logs import DEBUG, ERROR, INFO, WARNING, Logger
 
 
 class SpiderLog(Logger):

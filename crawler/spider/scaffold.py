@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from string import Template
 
-from crawler.errors import UsageError
-from crawler.spider.request import Request
+from crawler.base.errors import UsageError
+from crawler.web.request import Request
 
 _SPIDER = Template('''\
 """Run with: crawler run $name -o $name.jsonl"""

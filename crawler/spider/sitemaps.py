@@ -7,13 +7,14 @@ from itertools import islice
 from typing import Any, ClassVar
 from xml.parsers import expat
 
-from crawler.errors import CrawlerError, LimitExceeded
+from crawler.base.errors import CrawlerError, LimitExceeded
+from crawler.html import nesting
 from crawler.settings.schema import LimitSettings
-from crawler.spider import charsets, nesting, urls
 from crawler.spider.base import Spider
-from crawler.spider.gzipped import gunzip
-from crawler.spider.request import Callback, Request
-from crawler.spider.response import Response
+from crawler.web import charsets, urls
+from crawler.web.gzipped import gunzip
+from crawler.web.request import Callback, Request
+from crawler.web.response import Response
 
 _ROBOTS_LINE = re.compile(r"^[ \t]*sitemap[ \t]*:[ \t]*([^\s#]+)", re.I | re.M)
 _URL_LINE = re.compile(r"^[^\S\n]*+(https?://.*)", re.M)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from crawler.errors import DropItem
+from crawler.base.errors import DropItem
 from crawler.spider.items import fields_of
 
 Step = Callable[[Any], Any]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from crawler.errors import StoreError
+from crawler.base.errors import StoreError
 from crawler.store.job import Job
 from crawler.store.pool import Pool
 

@@ -26,6 +26,6 @@ def open_transport(settings: Settings) -> PacedTransport:
         from crawler.transport.custom import load_transport
 
         return load_transport(settings.engine.transport, settings)
-    from crawler.transport.client import AiohttpTransport
+    from crawler.transport.client import HttpTransport
 
-    return AiohttpTransport(settings)
+    return HttpTransport(settings)

@@ -2,9 +2,9 @@
 
 from typing import Literal, Protocol
 
-from crawler.errors import CrawlerError
+from crawler.base.errors import CrawlerError
 from crawler.proxies import Proxy
-from crawler.spider import Request, Response
+from crawler.web import Request, Response
 
 Fault = Literal["proxy", "gateway", "network", "stale", "certificate", "request"]
 

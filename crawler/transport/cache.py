@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec import DecodeError, Struct, msgpack
 
-from crawler.errors import CrawlerError
+from crawler.base.errors import CrawlerError
 from crawler.settings.schema import Settings
-from crawler.spider import Request, Response
+from crawler.web import Request, Response
 
 
 class _Entry(Struct, array_like=True):

@@ -14,7 +14,6 @@ from aiohttp.http_exceptions import BadStatusLine
 
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
-from crawler.spider import Request, Response
 from crawler.transport.base import FetchError, Trip
 from crawler.transport.blame import describe, proxy_answer
 from crawler.transport.connection import FAILURES, Connection
@@ -23,6 +22,7 @@ from crawler.transport.handshakes import wrong_protocol
 from crawler.transport.idle import IdleConnections, idle_capacity
 from crawler.transport.messages import Origin, forwards, split_url, write_request
 from crawler.transport.trips import Unpaced, check_url
+from crawler.web import Request, Response
 
 # No server's idle timeout is this short: a connection that ends sooner was turned away.
 _TURNED_AWAY_SECONDS = 0.5
@@ -30,7 +30,7 @@ _ONE_SHOT_SECONDS = 60.0
 _ONE_SHOT_ENTRIES = 10_000
 
 
-class AiohttpTransport:
+class HttpTransport:
     exact = True
     """The request leaves the moment that `trip.clear()` returns."""
 

@@ -12,7 +12,7 @@ from aiohttp.http_exceptions import LineTooLong
 from crawler.settings.schema import LimitSettings
 from crawler.transport.base import FetchError
 from crawler.transport.decoding import BodyDecoder, too_large
-from crawler.transport.mending import ForgivingParser
+from crawler.transport.lenient_http import ForgivingParser
 
 FAILURES = (ClientError, HttpProcessingError, OSError)
 """What reading a response can raise besides FetchError."""

@@ -13,15 +13,15 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from crawler.errors import LimitExceeded, UsageError
+from crawler.base.errors import LimitExceeded, UsageError
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
-from crawler.spider import Request, Response
 from crawler.transport.base import FetchError, Transport, Trip
 from crawler.transport.blame import proxy_answer
 from crawler.transport.decoding import too_large
 from crawler.transport.messages import forwards, split_url
 from crawler.transport.trips import check_url
+from crawler.web import Request, Response
 
 
 class AdaptedTransport:

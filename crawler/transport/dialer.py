@@ -9,7 +9,7 @@ from functools import cached_property
 
 from aiohappyeyeballs import start_connection
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
 from crawler.transport.addresses import Resolver, is_private_host, private_address_error

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from crawler.proxies import Proxy
-from crawler.spider import Request
 from crawler.transport.addresses import is_private_host
 from crawler.transport.base import FetchError
 from crawler.transport.decoding import ACCEPT_ENCODING
+from crawler.web import Request
 
 _PORTS = {"http": 80, "https": 443}
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")

@@ -5,12 +5,12 @@ import os
 import re
 from hashlib import blake2b
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
+from crawler.base.textfiles import read_text
 from crawler.proxies import DEFAULT_TIER, Proxy, parse_proxies, parse_proxy
 from crawler.settings.schema import Settings
-from crawler.spider import Request, redirected
-from crawler.textfiles import read_text
 from crawler.transport.base import FetchError
+from crawler.web import Request, redirected
 
 _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#@]*)(.*)", re.IGNORECASE)
 # Credentials and a port, but no path: that is how a proxy is written, not where a list is kept.
@@ -57,9 +57,9 @@ async def read_source(source: str, settings: Settings, tier: str = DEFAULT_TIER)
 
 async def _download(url: str, label: str, settings: Settings) -> bytes:
     """The list is fetched directly: it may be the only way to learn of a proxy."""
-    from crawler.transport.client import AiohttpTransport
+    from crawler.transport.client import HttpTransport
 
-    transport = AiohttpTransport(settings)
+    transport = HttpTransport(settings)
     try:
         # A connection that is not kept cannot be stale at the next hop.
         request = Request(url, headers={"User-Agent": "crawler", "Connection": "close"})

@@ -12,7 +12,7 @@ from benchmarks.rig import UNPACED, Options, Rig, open_rig
 from benchmarks.stores import job_state, quarantine
 from crawler.proxies import parse_proxy
 from crawler.sandbox import Shop
-from crawler.spider import site_of
+from crawler.web import site_of
 
 
 class Held(NamedTuple):

@@ -9,14 +9,15 @@ from msgspec import msgpack
 
 from benchmarks.rig import JOB, Rig
 from crawler import Request, Spider
-from crawler.broker.board import DAY, Board
 from crawler.broker.notes import Rest
+from crawler.broker.replica import DAY, Board
 from crawler.engine.common.routes import lane_of, need_of
-from crawler.monitor.figures import JobInfo
 from crawler.proxies import Proxy
-from crawler.spider import encode_request, fingerprint
+from crawler.reports.records import JobInfo
+from crawler.spider import encode_request
 from crawler.store import Store, open_store
 from crawler.store.job import Entry, JobBatch, JobState
+from crawler.web import fingerprint
 
 T = TypeVar("T")
 

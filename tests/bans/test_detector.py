@@ -6,7 +6,7 @@ import pytest
 
 from crawler import Banned, Request, Response, Spider, detect_ban
 from crawler.bans import Detector, Verdict, judge
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.settings.schema import BanSettings
 
 URL = "http://shop.test/item"

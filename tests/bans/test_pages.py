@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawler import Request, Response, detect_ban
-from crawler.bans.glance import is_full
+from crawler.bans.prefilter import is_full
 
 MENU = "<nav>" + "".join(f'<li><a href="/c/{n}">Section {n}</a></li>' for n in range(60)) + "</nav>"
 PROSE = "<p>The river bends twice below the mill, and the path follows it as far as the old bridge.</p>"

@@ -7,7 +7,7 @@ import pytest
 from crawler import Response, bans
 from crawler.bans import Detector
 from crawler.bans.signatures import builtin_signatures, read_signatures
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.settings.schema import BanSettings
 
 FILE = """

@@ -3,8 +3,8 @@
 import pytest
 
 from crawler.broker import admin
-from crawler.broker.board import DAY, Board
-from crawler.broker.notes import Rest
+from crawler.broker.notes import Cooldown
+from crawler.broker.replica import DAY, PoolReplica
 from crawler.broker.sources import store_listing
 from crawler.proxies import parse_proxy
 from crawler.sandbox import Sandbox, Shop
@@ -49,15 +49,15 @@ def test_an_unbanned_exit_goes_back_to_work_in_a_running_crawl(crawls):
 
 async def test_unban_keeps_to_its_proxies_and_its_site():
     store = await SqliteStore.open(None)
-    pool, board = store.pool("default"), Board()
+    pool, replica = store.pool("default"), PoolReplica()
     await admin.add_listings(pool, listings := await admin.read_listings(["127.0.0.1:1", "127.0.0.1:2"], None))
-    await board.sync(pool)
-    rest = Rest("ban", "status 403", 0, board.clock.now() + DAY)
+    await replica.sync(pool)
+    rest = Cooldown("ban", "status 403", 0, replica.clock.now() + DAY)
     for (proxy,) in listings.values():
-        board.dead.put(proxy.id, rest)
+        replica.dead.put(proxy.id, rest)
         for number in range(300):
-            board.bans.put(f"{proxy.id} site{number}.test", rest)
-    await board.sync(pool)
+            replica.bans.put(f"{proxy.id} site{number}.test", rest)
+    await replica.sync(pool)
     assert await admin.unban(pool, [], "www.site7.test") == (2, 0)
     assert await admin.unban(pool, ["127.0.0.1:1"]) == (299, 1)
     assert await admin.unban(pool, []) == (299, 1)

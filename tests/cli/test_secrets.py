@@ -2,8 +2,8 @@
 
 import pytest
 
+from crawler.base.logs import redact_arguments
 from crawler.cli import main
-from crawler.logs import redact_arguments
 from crawler.sandbox import Reply, Sandbox, Shop
 
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from crawler.monitor.diagnosis import diagnose
-from crawler.monitor.figures import Event, Pulse, Wait
+from crawler.reports.diagnosis import diagnose
+from crawler.reports.records import Event, Pulse, Wait
 from crawler.store.job import JobState
 from tests.support import figures
 
@@ -152,5 +152,5 @@ def test_other_bans_are_not(stretches):
 
 
 def test_the_engine_can_diagnose_without_loading_a_web_server():
-    code = "import sys, crawler.monitor.diagnosis; sys.exit(bool({'aiohttp', 'prometheus_client'} & set(sys.modules)))"
+    code = "import sys, crawler.reports.diagnosis; sys.exit(bool({'aiohttp', 'prometheus_client'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,8 +3,8 @@ from contextlib import aclosing
 import pytest
 
 from crawler.monitor.connection import Connection
-from crawler.monitor.figures import Event, KeptPage, Pulse, Wait
 from crawler.monitor.server import serve
+from crawler.reports.records import Event, KeptPage, Pulse, Wait
 from crawler.settings import load_settings
 from tests.support.browser import Chromium
 from tests.support.figures import HOUR, StagedJob, list_proxies, quarantine, report

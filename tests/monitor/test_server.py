@@ -5,10 +5,10 @@ from contextlib import aclosing, asynccontextmanager
 import aiohttp
 import pytest
 
-from crawler.errors import CrawlerError, UsageError
+from crawler.base.errors import CrawlerError, UsageError
 from crawler.monitor.connection import Connection
-from crawler.monitor.figures import KeptPage
 from crawler.monitor.server import serve
+from crawler.reports.records import KeptPage
 from crawler.settings import load_settings
 from tests.support.figures import StagedJob, list_proxies, quarantine
 from tests.support.servers import RedisServer

@@ -4,13 +4,13 @@ import pytest
 from msgspec import json
 from msgspec.structs import astuple
 
-from crawler.broker.notes import Binding, Member, Rest
+from crawler.broker.notes import Binding, Cooldown, Member
 from crawler.broker.samples import encode_sample
 from crawler.monitor.connection import Connection
 from crawler.monitor.details import history
-from crawler.monitor.figures import Pulse
 from crawler.monitor.proxies import proxy_rows
 from crawler.monitor.watcher import RECENT_JOBS, Watcher
+from crawler.reports.records import Pulse
 from crawler.settings import load_settings
 from crawler.store import open_store
 from crawler.store.pool import PoolBatch, Want
@@ -36,7 +36,7 @@ async def test_exits_are_counted_by_state_tier_country_and_site(store):
     await quarantine(store, [back], "a.example", period=-1000)
     await put_notes(store, "bindings", lambda now: {bound: Binding("s", ("b.example",), now + HOUR)})
     refused = [dead, twin, f"{gateway}.0"]
-    await put_notes(store, "dead", lambda now: dict.fromkeys(refused, Rest("proxy", "refused", now, now + HOUR)))
+    await put_notes(store, "dead", lambda now: dict.fromkeys(refused, Cooldown("proxy", "refused", now, now + HOUR)))
 
     [view] = (await Watcher(store).snapshot()).pools
     # Total, free, leased, session, quarantined, dead.

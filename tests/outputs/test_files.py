@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.errors import OutputError, UsageError
+from crawler.base.errors import OutputError, UsageError
 from crawler.outputs import open_output
 from tests.support.outputs import deliver, encoded, file_size_limit, ids, killed_after_bytes, locked, read
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.errors import OutputError
+from crawler.base.errors import OutputError
 from crawler.outputs import open_output
 from tests.support.outputs import deliver, locked
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.proxies import Proxy, parse_proxies, parse_proxy
 
 ANN = Proxy("http", "gw.test", 8000, "ann", "pw")

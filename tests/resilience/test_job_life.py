@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from crawler.broker.board import DAY, Board
 from crawler.broker.notes import Binding
+from crawler.broker.replica import DAY, PoolReplica
 from crawler.cli.reports import visit_store
 from crawler.engine.running.launch import launch
 from crawler.engine.running.plan import Plan, make_spider
@@ -106,19 +106,19 @@ def test_overwriting_waits_for_a_start_that_works_and_is_never_repeated(cli):
 
 @pytest.mark.parametrize("end", ["cancel", "delete", "idle"])
 async def test_a_job_that_ends_with_nobody_running_it_frees_its_sessions_exits(launched, cli, end):
-    state, board = await launched(Plan()), Board()
+    state, replica = await launched(Plan()), PoolReplica()
     async with visit_store(load_settings()) as store:
-        await board.sync(pool := store.pool("default"))
+        await replica.sync(pool := store.pool("default"))
         for key, job in ("ours", state.uid), ("theirs", "other"):
-            board.bindings.put(key, Binding(f"{job} basket", ("shop.example",), state.now + DAY))
-        await board.sync(pool)
+            replica.bindings.put(key, Binding(f"{job} basket", ("shop.example",), state.now + DAY))
+        await replica.sync(pool)
         if end == "idle":
             await asyncio.sleep(0.01)
             await launched(Plan(), {"job.max_idle": 0.001})
         else:
             cli("jobs", end, status=0)
-        await board.sync(pool)
-    assert [key for key, _ in board.bindings.items()] == ["theirs"]
+        await replica.sync(pool)
+    assert [key for key, _ in replica.bindings.items()] == ["theirs"]
 
 
 def test_hosts_with_one_output_get_disjoint_parts_and_an_output_of_its_own_gets_all(cluster, cli):

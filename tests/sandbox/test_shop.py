@@ -11,7 +11,7 @@ import aiohttp
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.sandbox import Reply, Sandbox, Shop
 from tests.support.clients import Browser, get
 from tests.support.runs import wait_until

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.settings import Settings, load_settings
 from crawler.settings.keys import catalogue
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawler.errors import UsageError
-from crawler.spider import Request, Spider, decode_request, encode_request
+from crawler.base.errors import UsageError
+from crawler.spider import Spider, decode_request, encode_request
+from crawler.web import Request
 
 URL = "https://shop.test/"
 

@@ -7,8 +7,9 @@ import msgspec
 import pydantic
 import pytest
 
-from crawler.errors import DropItem, UsageError
-from crawler.spider import ItemPipeline, Selector, Spider, steps
+from crawler.base.errors import DropItem, UsageError
+from crawler.html import Selector
+from crawler.spider import ItemPipeline, Spider, steps
 
 
 def pipeline(**members):

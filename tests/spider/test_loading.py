@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.spider import list_spiders, load_spider, loading
 
 

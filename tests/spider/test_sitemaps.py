@@ -2,9 +2,10 @@ import gzip
 
 import pytest
 
-from crawler.errors import CrawlerError, LimitExceeded
+from crawler.base.errors import CrawlerError, LimitExceeded
 from crawler.settings.schema import LimitSettings
-from crawler.spider import Response, SitemapSpider, read_sitemap
+from crawler.spider import SitemapSpider, read_sitemap
+from crawler.web import Response
 
 SHOP = "https://shop.test"
 PAGES = f"""\ufeff

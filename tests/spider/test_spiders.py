@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import pytest
 
-from crawler.errors import UsageError
-from crawler.spider import Request, Spider, build_spider, iterate
+from crawler.base.errors import UsageError
+from crawler.spider import Spider, build_spider, iterate
+from crawler.web import Request
 
 if TYPE_CHECKING:
     from collections import Counter

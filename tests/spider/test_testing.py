@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from crawler import Banned, Spider
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.testing import make_response, run_callback, saved_page
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from crawler.errors import StoreError, StoreUnavailable, UsageError
+from crawler.base.errors import StoreError, StoreUnavailable, UsageError
 from crawler.store.base import FORMAT
 from crawler.store.job import End
 from tests.support.runs import eventually

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from crawler.errors import StoreFull, StoreUnavailable
+from crawler.base.errors import StoreFull, StoreUnavailable
 from crawler.store.job import NOTE_GROUPS, End, JobReply, Receipt
 from crawler.store.pool import Release
 from tests.support.servers import Link, RedisServer

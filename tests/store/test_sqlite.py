@@ -8,7 +8,7 @@ from contextlib import closing as closed
 
 import pytest
 
-from crawler.errors import StoreError, StoreFull, StoreUnavailable
+from crawler.base.errors import StoreError, StoreFull, StoreUnavailable
 from crawler.settings import load_settings
 from crawler.store import open_store
 from crawler.store.base import FORMAT

@@ -4,11 +4,11 @@ import itertools
 
 from msgspec import msgpack
 
-from crawler.broker.board import Board
 from crawler.broker.exits import encode_listing, put_source
-from crawler.broker.notes import Rest
-from crawler.monitor.figures import FailedRequest, JobInfo, NodeReport
+from crawler.broker.notes import Cooldown
+from crawler.broker.replica import PoolReplica
 from crawler.proxies import parse_proxies
+from crawler.reports.records import FailedRequest, JobInfo, NodeReport
 from crawler.store.job import Commit, End, Entry, JobBatch
 
 HOUR = 3_600_000
@@ -62,14 +62,14 @@ async def list_proxies(store, lines, source="list.txt"):
 
 async def put_notes(store, table, notes):
     """`notes` is a function from the store's time to the notes, by key."""
-    board, pool = Board(), store.pool("default")
-    await board.sync(pool)
-    for key, value in notes(board.clock.now()).items():
-        getattr(board, table).put(key, value)
-    await board.sync(pool)
+    replica, pool = PoolReplica(), store.pool("default")
+    await replica.sync(pool)
+    for key, value in notes(replica.clock.now()).items():
+        getattr(replica, table).put(key, value)
+    await replica.sync(pool)
 
 
 async def quarantine(store, keys, site, reason="403", period=HOUR):
     await put_notes(
-        store, "bans", lambda now: {f"{key} {site}": Rest("ban", reason, now, now + period) for key in keys}
+        store, "bans", lambda now: {f"{key} {site}": Cooldown("ban", reason, now, now + period) for key in keys}
     )

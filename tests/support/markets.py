@@ -9,7 +9,8 @@ from multidict import CIMultiDict
 
 from crawler import Failure, Request, Response, Retry
 from crawler.sandbox import Visit
-from crawler.spider import build_spider, decode_request, encode_request, fingerprint, iterate, redirected
+from crawler.spider import build_spider, decode_request, encode_request, iterate
+from crawler.web import fingerprint, redirected
 
 
 def answer(url, body, status=200, **meta):

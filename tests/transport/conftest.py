@@ -8,8 +8,8 @@ import trustme
 import uvloop
 
 from crawler.settings.schema import Settings
-from crawler.spider import Request
 from crawler.transport import FetchError, open_transport
+from crawler.web import Request
 from tests.support.wire import NotedTrip, WireServer, replies
 
 

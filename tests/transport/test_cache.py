@@ -5,8 +5,8 @@ import os
 import pytest
 
 from crawler.settings.schema import CacheSettings, EngineSettings, Settings
-from crawler.spider import Request, Response
 from crawler.transport import HttpCache
+from crawler.web import Request, Response
 
 REQUEST = Request("https://shop.test/a")
 HEADERS = [("Set-Cookie", "a=1"), ("Set-Cookie", "b=\udcf6")]

@@ -2,13 +2,13 @@
 
 import pytest
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.proxies import Proxy
 from tests.support.wire import NotedTrip
 
 CODE = """
 import asyncio
-from crawler.spider import Response
+from crawler.web import Response
 
 class Echo:
     async def fetch(self, request, proxy):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from tests.support.wire import NotedTrip, answer, http_proxy, once, replies
 
 

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from crawler.errors import UsageError
+from crawler.base.errors import UsageError
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
 from crawler.transport import read_source, source_label

@@ -4,14 +4,15 @@ import os
 from collections.abc import Container
 from typing import Any
 
+from crawler.base.errors import LimitExceeded
+from crawler.base.logs import get_logger
 from crawler.engine.common.routes import lane_of, may_be_private, need_of
 from crawler.engine.common.tally import Tally
-from crawler.errors import LimitExceeded
-from crawler.logs import get_logger
 from crawler.settings import Settings
-from crawler.spider import ItemPipeline, Request, Spider, encode_request, fingerprint, iterate
-from crawler.spider.fingerprints import SIZE, digest
+from crawler.spider import ItemPipeline, Spider, encode_request, iterate
 from crawler.store.job import MAX_PRIORITY, Entry
+from crawler.web import Request, fingerprint
+from crawler.web.fingerprints import SIZE, digest
 
 _RESTART_PRIORITY = 1000
 log = get_logger()

@@ -1,11 +1,12 @@
 """Which kind of exit a request needs, the lane in which it therefore queues, and where it may lead."""
 
+from crawler.base.errors import UsageError
 from crawler.broker.lease import Need
-from crawler.errors import UsageError
 from crawler.proxies import TIERS
-from crawler.spider import Request, Spider, host_of
-from crawler.spider.request import Tier
+from crawler.spider import Spider
 from crawler.transport import is_private_host
+from crawler.web import Request, host_of
+from crawler.web.request import Tier
 
 
 def checked_tiers(tier: Tier) -> tuple[str | None, ...]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import msgpack
 
+from crawler.base.logs import redact_url, scrub
 from crawler.broker.exits import Exit
-from crawler.logs import redact_url, scrub
-from crawler.monitor.figures import (
+from crawler.reports.records import (
     EVENTS_PER_NODE,
     GOOD,
     PAGE_BYTES,
@@ -18,8 +18,8 @@ from crawler.monitor.figures import (
     KeptPage,
     Outcome,
 )
-from crawler.spider import Response
 from crawler.store.job import NoteGroup
+from crawler.web import Response
 
 _MOST_FIELDS = 200
 _EMPTY: tuple[Any, ...] = (None, "", [], {})

@@ -6,15 +6,15 @@ from time import monotonic
 
 from msgspec.structs import replace
 
+from crawler.base.aio import together
+from crawler.base.errors import StoreFull
+from crawler.base.logs import get_logger
 from crawler.broker.broker import Broker, Share
-from crawler.broker.pump import together
 from crawler.engine.fallback.journal import Journal, journal_folder
 from crawler.engine.fallback.merge import merge_journals
 from crawler.engine.fallback.reserve import Reserve
 from crawler.engine.working.crew import Crew
 from crawler.engine.working.frontier import Frontier, OnReceipt
-from crawler.errors import StoreFull
-from crawler.logs import get_logger
 from crawler.settings import Settings
 from crawler.store.job import Commit, End, Entry, JobBatch, JobReply
 from crawler.store.sqlite import SqliteStore
@@ -99,7 +99,7 @@ class Fallback:
     async def _work(self, until: float) -> None:
         crew, lifeline = self._crew, self._crew.broker.lifeline
         exits = crew.broker.access.exits
-        keys, rate = crew.broker.roster.fallback_share(exits)
+        keys, rate = crew.broker.membership.fallback_share(exits)
         journal = Journal.create(self._folder / f"{crew.broker.clock.now()}-{token_hex(4)}.journal")
         store = await SqliteStore.open(None, crew.broker.clock.now)
         try:
@@ -143,15 +143,15 @@ class Fallback:
         job, pool = store.job(crew.frontier.job.name), store.pool(crew.broker.pool.name)
         await job.create(uid, b"")
         broker = Broker(pool, kit.node, uid, self._settings, capacity=crew.broker.capacity, share=share)
-        await broker.board.sync(pool)
-        crew.broker.board.copy_to(broker.board)
-        await broker.board.sync(pool)
-        broker.board.on_write = lambda write: journal.add_note(write, broker.clock.now())
+        await broker.replica.sync(pool)
+        crew.broker.replica.copy_to(broker.replica)
+        await broker.replica.sync(pool)
+        broker.replica.on_write = lambda write: journal.add_note(write, broker.clock.now())
         frontier = _LocalFrontier(job, uid, kit.node.member, settings, None, keep_alive=True)
         frontier.journal, frontier.known = journal, crew.frontier.known.copy()
         local = Crew(kit, store, broker, frontier, crew.rules)
-        gate = broker.lines.gate
-        broker.lines.gate = lambda need: gate(need) if monotonic() < until else 0
+        gate = broker.allocator.gate
+        broker.allocator.gate = lambda need: gate(need) if monotonic() < until else 0
         await local.start()
         return local
 

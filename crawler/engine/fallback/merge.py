@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from crawler.broker.board import write_notes
-from crawler.broker.pump import persist
+from crawler.base.aio import persist
+from crawler.base.logs import get_logger
+from crawler.broker.replica import write_notes
 from crawler.engine.fallback.journal import Journal
 from crawler.engine.working.frontier import Frontier
-from crawler.logs import get_logger
 from crawler.store import Pool
 
 _BATCH = 200

@@ -9,9 +9,9 @@ from contextlib import suppress
 from itertools import filterfalse, islice
 from time import monotonic
 
+from crawler.base.errors import StoreUnavailable
 from crawler.engine.common.routes import is_session_lane
 from crawler.engine.working.crew import Crew
-from crawler.errors import StoreUnavailable
 from crawler.store.job import Commit, Entry
 
 _SECONDS_OF_WORK = 60
@@ -37,7 +37,7 @@ class Reserve:
         while True:
             since, attempts = monotonic(), tally.attempts
             await asyncio.sleep(min(0.2 + len(self.entries) / 500, max(1.0, frontier.lifeline.ttl / 3)))
-            state = (frontier.reply.pending, frontier.reply.ended, self._crew.broker.roster.colleagues)
+            state = (frontier.reply.pending, frontier.reply.ended, self._crew.broker.membership.colleagues)
             if state == stocked:
                 await frontier.next_reply()
             elif not frontier.error and not self._crew.broker.lifeline.error:
@@ -47,11 +47,11 @@ class Reserve:
                     stocked = state
 
     async def _restock(self, size: int) -> None:
-        job, roster = self._crew.frontier.job, self._crew.broker.roster
+        job, membership = self._crew.frontier.job, self._crew.broker.membership
         # A member that is cut off may be at work on its part.
-        fenced = [id for id, (member, _) in roster.fenced.items() if member.job == roster.me.job]
-        members = sorted(roster.colleagues + fenced)
-        part = members.index(roster.id)
+        fenced = [id for id, (member, _) in membership.fenced.items() if member.job == membership.me.job]
+        members = sorted(membership.colleagues + fenced)
+        part = members.index(membership.id)
         filled = (lane.name for lane in self._crew.frontier.lanes.all.values() if lane.filled)
         lanes = list(islice(filterfalse(is_session_lane, filled), _MOST_LANES))
         ids, before = [], set(self.entries)

@@ -1,6 +1,7 @@
 """Whose fault a failed attempt was: the proxy's, the exit's, the URL's or the site's; and what follows from that."""
 
 from crawler.bans import Verdict
+from crawler.base.logs import get_logger, scrub
 from crawler.broker.broker import Broker
 from crawler.broker.lease import Lease
 from crawler.broker.notes import Suspect, Trouble
@@ -8,7 +9,6 @@ from crawler.engine.common.kit import Kit
 from crawler.engine.common.retries import Again, Fail, History, backoff
 from crawler.engine.faults.health import SiteHealth
 from crawler.engine.faults.inquiry import SHORT_QUARANTINE, Inquiry
-from crawler.logs import get_logger, scrub
 from crawler.proxies.sharding import scatter
 from crawler.transport import FetchError
 
@@ -31,7 +31,7 @@ def _digest(url: str) -> str:
 class Blame:
     def __init__(self, kit: Kit, broker: Broker, health: SiteHealth, inquiry: Inquiry) -> None:
         self._engine, self._tally = kit.settings.engine, kit.tally
-        self._broker, self._rests, self._health, self._inquiry = broker, broker.rests, health, inquiry
+        self._broker, self._cooldowns, self._health, self._inquiry = broker, broker.cooldowns, health, inquiry
         self._working: set[str] = set()
         """The proxies that have carried a page since they last failed."""
         self._serial = 0
@@ -40,14 +40,14 @@ class Blame:
         self._health.worked(lease.site, lease.sent, canary)
         if lease.exit:
             self._working.add(lease.exit.id)
-            if out_for := self._rests.recovered(lease.exit, lease.site):
+            if out_for := self._cooldowns.recovered(lease.exit, lease.site):
                 self._tally.counters.update(recovered=1, recovery_ms=out_for)
         if history.pushback:
             # Only now is it known that the refusal was about the exit, and not about the URL.
             self._broker.pacer.slow_down(lease.site, history.pushback, self._broker.clock.now())
 
     async def refused(self, lease: Lease, history: History, verdict: Verdict, *, bound: bool) -> Again | Fail:
-        """Rest the exit and release it. A request that is `bound` to its exit cannot be tried through another."""
+        """Cooldown the exit and release it. A request that is `bound` to its exit cannot be tried through another."""
         exit, site, reason = lease.exit, lease.site, scrub(verdict.reason)
         if verdict.kind == "limit":
             return self._limited(lease, history, reason, verdict.retry_after)
@@ -94,14 +94,14 @@ class Blame:
         self._suspect(lease, verdict.kind, scrub(verdict.reason), rested=not lease.exit.replaceable, escalated=True)
 
     def session_served(self, url: str) -> None:
-        refusals = self._broker.board.refusals
+        refusals = self._broker.replica.refusals
         if refusals and refusals.get(key := _digest(url)):
             refusals.put(key, None, 0)
 
     def session_refused(self, lease: Lease, url: str) -> None:
         """A session cannot try a page through another exit, so sessions compare notes to find a URL at fault."""
         assert lease.exit
-        refusals, key, id = self._broker.board.refusals, _digest(url), lease.exit.id
+        refusals, key, id = self._broker.replica.refusals, _digest(url), lease.exit.id
         refusals.update(key, lambda old: tuple(dict.fromkeys([*(old or ()), id]))[-_REFUSALS_TO_DOUBT:], _URL_MEMORY)
         if len(blamed := refusals.get(key) or ()) >= _REFUSALS_TO_DOUBT:
             self._pardon(lease, History(blamed=list(blamed)))
@@ -134,7 +134,7 @@ class Blame:
         history.warm_refusals += lease.warm
         history.first_refused = history.first_refused or self._broker.clock.now()
         self._note_blame(lease, history)
-        if rest := self._rests.quarantine(lease.exit, lease.site, kind, reason, seconds):
+        if rest := self._cooldowns.quarantine(lease.exit, lease.site, kind, reason, seconds):
             seconds = round((rest.until - self._broker.clock.now()) / 1000)
             log.info("Exit quarantined", exit=lease.exit.label, site=lease.site, seconds=seconds, reason=reason)
 
@@ -144,12 +144,12 @@ class Blame:
             return history.refusals >= _REFUSALS_TO_DOUBT_NEW_IPS
         return history.refusals >= _REFUSALS_TO_DOUBT or (
             self._broker.pacer.configured(lease.site).quarantine > SHORT_QUARANTINE
-            and not self._broker.access.count_usable(lease.line.need)
+            and not self._broker.access.count_usable(lease.queue.need)
         )
 
     def _limited(self, lease: Lease, history: History, reason: str, retry_after: float | None) -> Again | Fail:
         asked = None if retry_after is None else max(1.0, retry_after)
-        rest = lease.exit and self._rests.quarantine(lease.exit, lease.site, "limit", reason, asked)
+        rest = lease.exit and self._cooldowns.quarantine(lease.exit, lease.site, "limit", reason, asked)
         if not history.tries and not (rest and rest.strikes > 1):
             self._broker.pacer.slow_down(lease.site, lease.sent, self._health.last_success(lease.site))
         self._note_blame(lease, history)
@@ -170,19 +170,19 @@ class Blame:
             history.faults += 1
             self._working.discard(exit.id)
             return Again()
-        if exit and not self._health.of(lease.site).paused and self._broker.access.count_usable(lease.line.need) > 1:
+        if exit and not self._health.of(lease.site).paused and self._broker.access.count_usable(lease.queue.need) > 1:
             # "Cannot reach the site" is the proxy's fault only while other proxies have not said the same.
             if error.fault == "gateway" and history.faults < (1 if exit.id in self._working else _FREE_FAULTS):
                 history.faults += 1
                 self._note_blame(lease, history)
                 self._working.discard(exit.id)
                 if exit.replaceable:
-                    self._rests.replace_ip(exit)
+                    self._cooldowns.replace_ip(exit)
                 else:
-                    self._rests.proxy_failed(exit, reason)
+                    self._cooldowns.proxy_failed(exit, reason)
                 self._suspect(lease, "proxy", reason, rested=not exit.replaceable)
                 return self._again(lease.site, 0)
-            if self._rests.stumbled(exit, reason):
+            if self._cooldowns.stumbled(exit, reason):
                 self._note_blame(lease, history)
                 self._suspect(lease, "proxy", reason, rested=True)
                 return self.spend(lease, history, reason)
@@ -190,11 +190,11 @@ class Blame:
 
     def _certificate_failed(self, lease: Lease, history: History, reason: str) -> Again | Fail:
         """The proxy may be forging it. It is the site's own if other exits are shown a bad one too."""
-        others = self._broker.access.count_usable(lease.line.need) > 1
+        others = self._broker.access.count_usable(lease.queue.need) > 1
         if lease.exit and others and history.forgeries < _FALSE_CERTIFICATES:
             history.forgeries += 1
             self._note_blame(lease, history)
-            self._rests.proxy_failed(lease.exit, reason)
+            self._cooldowns.proxy_failed(lease.exit, reason)
             return Again()
         self._pardon(lease, history)
         return Fail(reason)
@@ -231,8 +231,8 @@ class Blame:
             return
         for id in history.blamed:
             if exit := self._broker.access.exits.by_id.get(id):
-                self._rests.pardon(exit, lease.site)
-                self._rests.revive(exit)
+                self._cooldowns.pardon(exit, lease.site)
+                self._cooldowns.revive(exit)
         history.blamed = []
 
     def _suspect(
@@ -240,6 +240,6 @@ class Blame:
     ) -> None:
         self._serial += 1
         exit = lease.exit.id if lease.exit and rested else ""
-        left_tier = lease.line.need.tier if escalated else None
+        left_tier = lease.queue.need.tier if escalated else None
         suspect = Suspect(kind, reason, self._broker.clock.now(), exit, lease.warm, left_tier or "")
-        self._health.suspect(lease.line.need, exit or f"{self._broker.roster.id} {self._serial}", suspect, wait)
+        self._health.suspect(lease.queue.need, exit or f"{self._broker.membership.id} {self._serial}", suspect, wait)

@@ -39,12 +39,12 @@ class SiteHealth:
         """The sites that are paused or have suspects."""
         self.keep_alive = False
         self.on_pause: Callable[[], None] = lambda: None
-        self._broker, self._table = broker, broker.board.health
-        self._prefix = f"{broker.roster.me.job} "
+        self._broker, self._table = broker, broker.replica.health
+        self._prefix = f"{broker.membership.me.job} "
         self._successes: dict[str, tuple[int, bytes, int]] = {}
         """By site: when one last came, a request that worked, and when one was last shared."""
         self._table.listeners.append(self._changed)
-        broker.lines.gate = self._room
+        broker.allocator.gate = self._room
 
     def of(self, site: str) -> Health:
         return self._table.get(self._prefix + site) or _UNKNOWN
@@ -70,7 +70,7 @@ class SiteHealth:
             if health.prober:
                 self.on_pause()
             else:
-                self._broker.lines.wake_site(site)
+                self._broker.allocator.wake_site(site)
 
     def _room(self, need: Need) -> float:
         health, broker = self.of(need.site), self._broker
@@ -85,7 +85,7 @@ class SiteHealth:
         if health.proven or broker.access.is_direct(need.tier, need.country):
             return inf
         # Until the site has served one page, it sees no more than a sample of the pool.
-        sample = ceil(max(1, SAMPLE - len(health.final)) / len(broker.roster.colleagues))
+        sample = ceil(max(1, SAMPLE - len(health.final)) / len(broker.membership.colleagues))
         return sample - broker.under_way[need.site]
 
     def awaiting_next_tier(self, health: Health, need: Need) -> list[Suspect]:
@@ -118,7 +118,7 @@ class SiteHealth:
 
     def suspect(self, need: Need, key: str, suspect: Suspect, wait: float = 0) -> None:
         """Note a refusal or an error. For a limit, `wait` is how long the site asked for."""
-        me = self._broker.roster.id
+        me = self._broker.membership.id
 
         def add(old: Health) -> Health:
             # Errors at a site that has never worked are no outage: their retries simply run out.

@@ -7,19 +7,20 @@ from random import sample
 
 from msgspec.structs import replace
 
+from crawler.base.aio import Alarm, stop
+from crawler.base.errors import Banned
+from crawler.base.logs import get_logger
 from crawler.broker.broker import Broker
 from crawler.broker.exits import Exit
 from crawler.broker.notes import Health, Suspect
-from crawler.broker.pump import Alarm, stop
 from crawler.engine.common.kit import Kit
 from crawler.engine.common.routes import need_of
 from crawler.engine.faults.health import SiteHealth
 from crawler.engine.fetching.chain import Chain
 from crawler.engine.fetching.sending import Refused, Sender
-from crawler.errors import Banned
-from crawler.logs import get_logger
 from crawler.proxies import TIERS
-from crawler.spider import Response, decode_request, iterate
+from crawler.spider import decode_request, iterate
+from crawler.web import Response
 
 SHORT_QUARANTINE = 5.0
 """A quarantine of no more seconds than this is waited out, not probed."""
@@ -87,19 +88,19 @@ class Inquiry:
             await stop(*self._tasks.values())
 
     def _review(self, site: str, started: int) -> None:
-        health, roster = self._health.of(site), self._broker.roster
-        absent = health.prober and health.prober not in roster.live
+        health, membership = self._health.of(site), self._broker.membership
+        absent = health.prober and health.prober not in membership.live
         latest = max((suspect.at for suspect in health.suspects.values()), default=0)
-        earlier_run = latest < started - (0 if absent or len(roster.colleagues) == 1 else _JOINING)
+        earlier_run = latest < started - (0 if absent or len(membership.colleagues) == 1 else _JOINING)
         long_ago = latest < self._broker.clock.now() - _GRUDGE and self._health.refuses_all(site)
         if not health.proven and (earlier_run or long_ago):
             # A site that refused its first sample gets a new one.
             self._health.update(site, lambda old: old if old.proven else Health())
         elif absent:
             self._health.update(
-                site, lambda old: replace(old, prober=roster.id) if old.prober == health.prober else old
+                site, lambda old: replace(old, prober=membership.id) if old.prober == health.prober else old
             )
-        elif health.prober == roster.id == self._health.prober(site):
+        elif health.prober == membership.id == self._health.prober(site):
             if site in self._tasks and self._tasks[site].done():
                 self._tasks.pop(site).result()
             if site not in self._tasks:
@@ -110,7 +111,7 @@ class Inquiry:
         return [known[s.exit] for s in suspects if s.kind in kinds and s.exit in known]
 
     async def _look_into(self, site: str) -> None:
-        health, me = self._health, self._broker.roster.id
+        health, me = self._health, self._broker.membership.id
         if not health.of(site).rounds:
             log.warning(
                 "Most requests to the site are failing, so it is paused", site=site, reason=health.of(site).reason
@@ -144,7 +145,7 @@ class Inquiry:
         self._pardon(site)
 
     def _pardon(self, site: str) -> None:
-        health, rests = self._health.of(site), self._broker.rests
+        health, rests = self._health.of(site), self._broker.cooldowns
         for exit in self._exits(health.suspects.values(), "ban", "outage"):
             rests.pardon(exit, site)
         for exit in self._exits(health.suspects.values(), "proxy"):
@@ -161,7 +162,7 @@ class Inquiry:
                 break
             refused |= served is False
         for exit in suspects if refused else ():
-            self._broker.rests.quarantine(exit, site, "ban", health.reason)
+            self._broker.cooldowns.quarantine(exit, site, "ban", health.reason)
         calm = self._broker.clock.now() + _CALM if false_alarm else 0
         self._health.update(site, lambda old: Health(proven=True, canary=old.canary, calm=calm))
         log.info("The site answers again", site=site)

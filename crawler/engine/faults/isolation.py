@@ -2,7 +2,7 @@
 
 import asyncio
 
-from crawler.broker.pump import persist
+from crawler.base.aio import persist
 from crawler.store.job import Claim, Commit, End, Job
 
 _SUSPECT_AFTER = 2

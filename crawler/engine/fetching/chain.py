@@ -9,8 +9,8 @@ from crawler.broker.lease import Lease, Need
 from crawler.engine.common.kit import Kit
 from crawler.engine.common.routes import may_be_private
 from crawler.engine.fetching.sending import Sender, outcome_of
-from crawler.spider import CookieJar, Request, Response, origin_of, redirected
 from crawler.transport import FetchError
+from crawler.web import CookieJar, Request, Response, origin_of, redirected
 
 PATIENCE = 3.0
 """How long a claim waits here for an exit, before another process gets a chance at it."""

@@ -13,18 +13,18 @@ from msgspec.structs import replace
 
 from crawler.bans import Robots, Verdict
 from crawler.bans.robots import MAX_SIZE
+from crawler.base.aio import persist, stop
+from crawler.base.logs import get_logger
 from crawler.broker.broker import Broker
 from crawler.broker.lease import LeaseLost, Need
-from crawler.broker.pump import persist, stop
 from crawler.engine.common.kit import Kit
 from crawler.engine.common.retries import backoff
 from crawler.engine.common.routes import tiers_of
 from crawler.engine.fetching.chain import PATIENCE, Chain, Postponed, Skipped, TooManyRedirects
 from crawler.engine.fetching.sending import Refused, Sender
-from crawler.logs import get_logger
-from crawler.spider import Request, origin_of
 from crawler.store import Job
 from crawler.transport import FetchError
+from crawler.web import Request, origin_of
 
 _DAY, _BLOCKED_FOR, _UNREACHABLE_FOR = 86_400_000, 600_000, 60_000
 _EXITS_TO_TRY, _TRIES_PER_TIER = 6, 3
@@ -123,14 +123,14 @@ class RobotsGate:
 
     async def _learn(self, origin: str, request: Request, needs: list[Need]) -> None:
         """Read the cluster's copy, waiting for whoever is fetching it; or else be the one who does."""
-        me = self._broker.roster.id
+        me = self._broker.membership.id
         for turn in count():
             packed = await persist(lambda: self._job.note("robots", origin))
             note = msgpack.decode(packed, type=_Note) if packed else _Note()
             if note.until > self._broker.clock.now():
                 break
-            # A member that has only just joined may not be on this process's roster yet.
-            if note.fetcher in ("", me) or (turn > 20 and note.fetcher not in self._broker.roster.live):
+            # A member that has only just joined may not be on this process's membership yet.
+            if note.fetcher in ("", me) or (turn > 20 and note.fetcher not in self._broker.membership.live):
                 if await self._swap(origin, packed, replace(note, fetcher=me)):
                     try:
                         note = await self._fetch(origin, request, needs, replace(note, fetcher=me))

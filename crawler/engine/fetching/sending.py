@@ -6,15 +6,16 @@ from msgspec.structs import replace
 
 from crawler import __version__
 from crawler.bans import Verdict, judge
+from crawler.base.errors import UsageError
+from crawler.base.logs import scrub
 from crawler.broker.broker import Broker
 from crawler.broker.lease import Lease, LeaseLost
 from crawler.engine.common.kit import Kit
 from crawler.engine.common.tally import tier_of
-from crawler.errors import UsageError
-from crawler.logs import scrub
-from crawler.monitor.figures import GOOD, Outcome
-from crawler.spider import CookieJar, Request, Response, Spider, resolve
+from crawler.reports.records import GOOD, Outcome
+from crawler.spider import Spider, resolve
 from crawler.transport import FetchError
+from crawler.web import CookieJar, Request, Response
 
 USER_AGENT = f"crawler/{__version__}"
 MISSING = (404, 410)
@@ -101,7 +102,7 @@ class Sender:
                 raise self._failed(lease, FetchError(verdict.reason, "proxy" if response.status == 407 else "gateway"))
             verdict = replace(verdict, kind="outage") if response.status < 400 else None
         if lease.exit:
-            self._broker.rests.revive(lease.exit)
+            self._broker.cooldowns.revive(lease.exit)
         if verdict:
             raise self.refuse(lease, verdict, response)
         return response
@@ -110,7 +111,7 @@ class Sender:
         """A proxy whose own fault it was is rested, whatever the request was for."""
         self.count(lease, "proxy_error" if error.fault in ("proxy", "gateway") else "error")
         if lease.exit and error.fault == "proxy":
-            self._broker.rests.proxy_failed(lease.exit, scrub(error.reason))
+            self._broker.cooldowns.proxy_failed(lease.exit, scrub(error.reason))
         return error
 
     def adopt(self, response: Response, request: Request) -> Response:

@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec import json, msgpack, to_builtins
 
+from crawler.base.errors import UsageError
+from crawler.base.logs import get_logger, redact_arguments, redact_url
+from crawler.base.words import span
 from crawler.broker.admin import end_sessions
-from crawler.errors import UsageError
-from crawler.logs import get_logger, redact_arguments, redact_url
-from crawler.monitor.figures import JobInfo, info_of
-from crawler.monitor.words import span
 from crawler.outputs import Output
+from crawler.reports.records import JobInfo, info_of
 from crawler.settings import Settings
 from crawler.spider import Spider
 from crawler.store import Job, Store

@@ -7,18 +7,19 @@ from typing import Any
 
 from msgspec import Struct
 
-from crawler.broker.board import FOREVER
+from crawler.base.errors import UsageError
+from crawler.base.logs import redact_arguments, redact_url
+from crawler.base.words import counted, some
+from crawler.broker.replica import FOREVER
 from crawler.engine.common.harvest import Harvester
 from crawler.engine.common.tally import Tally
 from crawler.engine.jobs.choosing import find_job, free_exits
-from crawler.errors import UsageError
-from crawler.logs import redact_arguments, redact_url
-from crawler.monitor.figures import info_of
-from crawler.monitor.words import counted, some
-from crawler.spider import Request, Spider, fingerprint
-from crawler.spider.fingerprints import SIZE
+from crawler.reports.records import info_of
+from crawler.spider import Spider
 from crawler.store import Job, Store
 from crawler.store.job import JobBatch, JobState, State
+from crawler.web import Request, fingerprint
+from crawler.web.fingerprints import SIZE
 
 _ENTRIES_PER_BATCH = 250
 

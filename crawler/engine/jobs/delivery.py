@@ -7,9 +7,9 @@ from math import inf
 from time import monotonic
 from typing import TypeVar
 
+from crawler.base.errors import OutputError
+from crawler.base.logs import get_logger
 from crawler.broker.node import host_realm
-from crawler.errors import OutputError
-from crawler.logs import get_logger
 from crawler.outputs import Output
 from crawler.settings import Settings
 from crawler.store import Job

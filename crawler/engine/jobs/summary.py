@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import msgpack
 
-from crawler.monitor.figures import NodeReport, attempts, by_name, costs, failed_requests
+from crawler.reports.records import NodeReport, attempts, by_name, costs, failed_requests
 from crawler.settings import Settings
 from crawler.store import Job
 from crawler.store.job import JobState

@@ -5,6 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from crawler.bans import Detector
+from crawler.base.errors import UsageError
+from crawler.base.logs import get_logger, hide_secret_arguments
 from crawler.broker.access import lack
 from crawler.broker.exits import Exits
 from crawler.broker.sources import load_sources
@@ -13,14 +15,13 @@ from crawler.engine.jobs.choosing import open_job
 from crawler.engine.jobs.delivery import Delivery, place_of
 from crawler.engine.running.plan import Plan
 from crawler.engine.working.frontier import job_gone
-from crawler.errors import UsageError
-from crawler.logs import get_logger, hide_secret_arguments
-from crawler.monitor.figures import info_of
 from crawler.outputs import open_output
-from crawler.spider import ItemPipeline, Spider, site_of
+from crawler.reports.records import info_of
+from crawler.spider import ItemPipeline, Spider
 from crawler.store import Job, Pool, Store, open_store
 from crawler.store.job import JobState
 from crawler.transport import open_transport
+from crawler.web import site_of
 
 log = get_logger()
 

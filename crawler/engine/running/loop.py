@@ -8,7 +8,7 @@ import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from crawler.logs import get_logger
+from crawler.base.logs import get_logger
 
 T = TypeVar("T")
 

@@ -7,10 +7,12 @@ from random import uniform
 from time import monotonic
 from typing import Any
 
+from crawler.base.aio import first, persist, stop, together
+from crawler.base.errors import CrawlerError, OutputError, StoreFull, StoreUnavailable
+from crawler.base.logs import get_logger, scrub
 from crawler.broker.broker import Broker
 from crawler.broker.node import Node
 from crawler.broker.notes import Member
-from crawler.broker.pump import first, persist, stop, together
 from crawler.engine.common.kit import Kit
 from crawler.engine.fallback.alone import Fallback
 from crawler.engine.fallback.journal import journal_folder
@@ -24,8 +26,6 @@ from crawler.engine.working.crew import Crew
 from crawler.engine.working.frontier import Frontier, job_gone
 from crawler.engine.working.seeder import Seeder
 from crawler.engine.working.sessions import unbind_all
-from crawler.errors import CrawlerError, OutputError, StoreFull, StoreUnavailable
-from crawler.logs import get_logger, scrub
 from crawler.spider import resolve
 from crawler.store import open_store
 from crawler.store.job import JobBatch, JobReply, JobState
@@ -148,7 +148,7 @@ class _Shift:
         self._seeder = Seeder(crew)
         self._fallback = Fallback(crew) if self._settings.redis.url else None
         crew.frontier.on_reply = self._hear
-        crew.broker.roster.on_death = self._mourn
+        crew.broker.membership.on_death = self._mourn
 
     async def run(self, on_hang: Callable[[], None]) -> str:
         crew, settings, reporter = self._crew, self._settings, None

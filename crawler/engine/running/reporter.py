@@ -6,11 +6,11 @@ import sys
 from contextlib import suppress
 from time import monotonic, process_time
 
+from crawler.base.errors import StoreUnavailable
 from crawler.engine.fallback.alone import Fallback
 from crawler.engine.running.waits import waits_of
 from crawler.engine.working.crew import Crew
-from crawler.errors import StoreUnavailable
-from crawler.monitor.figures import GOOD, PULSE_PERIOD, PULSES, NodeReport, Pulse, attempts
+from crawler.reports.records import GOOD, PULSE_PERIOD, PULSES, NodeReport, Pulse, attempts
 
 _PERIOD = 1.0
 
@@ -47,8 +47,8 @@ class Reporter:
         self._crew.kit.tally.event("joined")
         while True:
             self.update()
-            roster = self._crew.broker.roster
-            if roster.id == min(roster.colleagues):
+            membership = self._crew.broker.membership
+            if membership.id == min(membership.colleagues):
                 with suppress(StoreUnavailable):
                     await self._take_pulse()
             await asyncio.sleep(_PERIOD)

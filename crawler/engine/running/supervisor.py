@@ -12,12 +12,12 @@ from time import monotonic
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from crawler.broker.pump import first, stop, together
+from crawler.base.aio import first, stop, together
+from crawler.base.errors import CrawlerError
+from crawler.base.logs import get_logger
 from crawler.engine.running.launch import Launch
 from crawler.engine.running.plan import Plan
 from crawler.engine.running.stopping import LAST_CHANCE, Stopper
-from crawler.errors import CrawlerError
-from crawler.logs import get_logger
 
 _QUICK_DEATH = 5.0
 _MOST_QUICK_DEATHS = 20

@@ -4,13 +4,13 @@ from itertools import islice
 from statistics import mode
 from time import monotonic
 
-from crawler.broker.line import Line
+from crawler.broker.cooldowns import ban_key
+from crawler.broker.membership import fence_end
 from crawler.broker.notes import Pace
 from crawler.broker.pace import slowdown
-from crawler.broker.rests import ban_key
-from crawler.broker.roster import fence_end
+from crawler.broker.wait_queue import WaitQueue
 from crawler.engine.working.crew import Crew
-from crawler.monitor.figures import Wait
+from crawler.reports.records import Wait
 
 _MOST = 3
 _REASONS = 100
@@ -28,22 +28,22 @@ def waits_of(crew: Crew) -> list[Wait]:
         if health.paused or health.hold > now:
             waits.append(Wait("paused", site, health.reason, health.hold))
     told = {wait.site for wait in waits}
-    for line in broker.lines.all.values():
+    for queue in broker.allocator.all.values():
         if len(waits) >= _MOST:
             break
-        waiting = line.waiters or line.used > now - _LATELY - 3000
-        if waiting and line.obstacle in ("rate", "pool") and line.need.site not in told:
-            told.add(line.need.site)
-            waits.append(_explain(crew, line, now))
+        waiting = queue.waiters or queue.used > now - _LATELY - 3000
+        if waiting and queue.obstacle in ("rate", "pool") and queue.need.site not in told:
+            told.add(queue.need.site)
+            waits.append(_explain(crew, queue, now))
     return waits[:_MOST]
 
 
-def _explain(crew: Crew, line: Line, now: int) -> Wait:
-    broker, need = crew.broker, line.need
-    site, board = need.site, broker.board
-    slower = round(slowdown(board.paces.get(site) or Pace(), now), 2)
+def _explain(crew: Crew, queue: WaitQueue, now: int) -> Wait:
+    broker, need = crew.broker, queue.need
+    site, replica = need.site, broker.replica
+    slower = round(slowdown(replica.paces.get(site) or Pace(), now), 2)
     interval, rate, _ = broker.pacer.configured(site)
-    if line.obstacle == "rate":
+    if queue.obstacle == "rate":
         delay = broker.pacer.crawl_delay(site)
         if delay and (not rate or 1 / delay < rate):
             return Wait("rate", site, f"Crawl-delay: {delay:g}", rate=1 / delay, slowdown=slower)
@@ -52,17 +52,17 @@ def _explain(crew: Crew, line: Line, now: int) -> Wait:
     exits = broker.access.suitable(need)
     ends = [(broker.access.rested_until(exit, site), exit) for exit in exits]
     usable = [exit for until, exit in ends if until <= now]
-    if broker.roster.fenced and (
-        not broker.roster.free_rate or all(broker.roster.fence(e, broker.access.exits) for e in usable)
+    if broker.membership.fenced and (
+        not broker.membership.free_rate or all(broker.membership.fence(e, broker.access.exits) for e in usable)
     ):
-        names = ", ".join(member.node for member, _ in broker.roster.fenced.values())
-        until = min(fence_end(*fence) for fence in broker.roster.fenced.values())
+        names = ", ".join(member.node for member, _ in broker.membership.fenced.values())
+        until = min(fence_end(*fence) for fence in broker.membership.fenced.values())
         return Wait("fenced", site, names, until, total=len(exits))
     back, reason = 0, ""
     if len(usable) < len(exits):
         back = min(until for until, _ in ends if until > now)
         resting = islice((exit for until, exit in ends if until > now), _REASONS)
-        rests = (board.bans.get(ban_key(exit, site)) or board.dead.get(exit.id) for exit in resting)
+        rests = (replica.bans.get(ban_key(exit, site)) or replica.dead.get(exit.id) for exit in resting)
         reason = mode([rest.reason if rest else "" for rest in rests])
-    bound = sum(1 for exit in usable if board.bindings.get(exit.key)) if board.bindings else 0
+    bound = sum(1 for exit in usable if replica.bindings.get(exit.key)) if replica.bindings else 0
     return Wait("pool", site, reason, back, 0, slower, len(usable), len(exits), bound, interval)

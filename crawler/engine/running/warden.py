@@ -5,15 +5,15 @@ from contextlib import suppress
 from math import inf
 from time import monotonic
 
+from crawler.base.errors import CrawlerError, StoreUnavailable
+from crawler.base.logs import get_logger
+from crawler.base.words import span
 from crawler.engine.common.routes import site_of_lane
 from crawler.engine.fallback.alone import Fallback
 from crawler.engine.running.reporter import Reporter
 from crawler.engine.working.crew import Crew
-from crawler.errors import CrawlerError, StoreUnavailable
-from crawler.logs import get_logger
-from crawler.monitor.diagnosis import diagnose
-from crawler.monitor.figures import costs
-from crawler.monitor.words import span
+from crawler.reports.diagnosis import diagnose
+from crawler.reports.records import costs
 from crawler.settings import Settings
 from crawler.store.job import JobState
 

@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
+from crawler.base.aio import stop, together
 from crawler.broker.broker import Broker
 from crawler.broker.heartbeat import Heartbeat
 from crawler.broker.lease import NoExit
-from crawler.broker.pump import stop, together
 from crawler.engine.common.kit import Kit
 from crawler.engine.common.routes import checked_tiers, country_of
 from crawler.engine.faults.blame import Blame

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
+from crawler.base.aio import Alarm, persist, together
+from crawler.base.errors import CrawlerError, StoreUnavailable
 from crawler.broker.heartbeat import Lifeline
-from crawler.broker.pump import Alarm, persist, together
 from crawler.engine.common.tally import Tally
 from crawler.engine.working.lanes import Lanes, Ticket
-from crawler.errors import CrawlerError, StoreUnavailable
 from crawler.settings import Settings
 from crawler.store.job import Claim, Commit, End, Entry, Job, JobBatch, JobReply, Receipt
 
@@ -149,7 +149,7 @@ class Frontier:
                 for entry in commit.entries:
                     if entry.lane not in lanes.all:
                         lanes.fill(entry.lane)
-            lanes.end_rests()
+            lanes.end_cooldowns()
             asks = lanes.asks() if self._may_claim() else []
             news = self._commits or self._entries or self._items or self._seeded
             if asks or news or monotonic() >= min(poll, self._exchanged + _POLL):

@@ -129,7 +129,7 @@ class Lanes:
             if not (lane.filled or lane.fresh or lane.stalled or lane.active) and self.all.get(lane.name) is lane:
                 del self.all[lane.name]
 
-    def end_rests(self) -> None:
+    def end_cooldowns(self) -> None:
         for lane in [lane for lane in self._resting.values() if lane.rests_until <= monotonic()]:
             del self._resting[lane.name]
             self._review(self.all.get(lane.name, lane))

@@ -3,16 +3,17 @@
 import asyncio
 import traceback
 
+from crawler.base.errors import CrawlerError, StoreError, UsageError
+from crawler.base.logs import get_logger, scrub
 from crawler.broker.lease import NoExit
 from crawler.engine.common.harvest import Harvest
 from crawler.engine.common.routes import need_of
 from crawler.engine.working.crew import Crew
-from crawler.errors import CrawlerError, StoreError, UsageError
-from crawler.logs import get_logger, scrub
 from crawler.settings import parse_shard
-from crawler.spider import Request, fingerprint, iterate
-from crawler.spider.fingerprints import digest
+from crawler.spider import iterate
 from crawler.store.job import JobBatch, JobReply
+from crawler.web import Request, fingerprint
+from crawler.web.fingerprints import digest
 
 _MOST_QUEUED = 1_000_000
 """An endless `start` waits while the job has this many."""

@@ -1,15 +1,15 @@
-"""A session's exit and cookies. They travel with its requests; the pool's board keeps others off the exit."""
+"""A session's exit and cookies. They travel with its requests; the pool's replica keeps others off the exit."""
 
 from msgspec import Struct, msgpack
 
 from crawler.broker.broker import Broker
+from crawler.broker.cooldowns import ban_key
 from crawler.broker.lease import Lease, Need
 from crawler.broker.notes import Binding
-from crawler.broker.rests import ban_key
 from crawler.engine.common.harvest import restart_id
-from crawler.spider import CookieJar, Request, fingerprint
-from crawler.spider.fingerprints import digest
 from crawler.store.job import Claim
+from crawler.web import CookieJar, Request, fingerprint
+from crawler.web.fingerprints import digest
 
 _MOST_POSTED = 200
 
@@ -42,15 +42,15 @@ def understudy_id(page: bytes) -> bytes:
 
 def unbind_all(broker: Broker) -> None:
     """The job is over, and with it any session that it still had."""
-    for key, binding in broker.board.bindings.items():
-        if binding.session.startswith(f"{broker.roster.me.job} "):
-            broker.board.bindings.put(key, None, 0)
+    for key, binding in broker.replica.bindings.items():
+        if binding.session.startswith(f"{broker.membership.me.job} "):
+            broker.replica.bindings.put(key, None, 0)
 
 
 class Session:
     def __init__(self, broker: Broker, claim: Claim, ttl: float) -> None:
         self._broker, self._ttl = broker, int(ttl * 1000)
-        self._owner = f"{broker.roster.me.job} {claim.session}"
+        self._owner = f"{broker.membership.me.job} {claim.session}"
         self._state = msgpack.decode(claim.session_state, type=_State) if claim.session_state else _State()
         self._stored = bool(claim.session_state)
         self.jar = CookieJar.load(self._state.jar)
@@ -81,7 +81,7 @@ class Session:
             raise SessionLost(f"its exit {exit.label} is not for {need.site}")
         if broker.token_of(exit) != state.token:
             raise SessionLost(f"the IP of its exit {exit.label} was replaced")
-        ban = broker.board.bans.get(ban_key(exit, need.site))
+        ban = broker.replica.bans.get(ban_key(exit, need.site))
         if ban and ban.kind == "ban" and ban.until > broker.clock.now():
             raise SessionLost(f"its exit {exit.label} is banned: {ban.reason}")
         return need._replace(exit=exit.id, owner=self._owner)
@@ -92,7 +92,7 @@ class Session:
         if self._state.exit and lease.token != self._state.token:
             raise SessionLost(f"the IP of its exit {lease.exit.label} was replaced")
         self._state.exit, self._state.token = lease.exit.id, lease.token
-        table, now = self._broker.board.bindings, self._broker.clock.now()
+        table, now = self._broker.replica.bindings, self._broker.clock.now()
         old = table.get(lease.exit.key)
         sites = old.sites if old and old.session == self._owner else ()
         if not old or lease.site not in sites or old.until < now + self._ttl * 0.9:
@@ -101,7 +101,7 @@ class Session:
 
     def unbind(self, anywhere: bool = False) -> None:
         """Free the exit. With `anywhere`, also one that a process bound before it died."""
-        table, exit = self._broker.board.bindings, self._broker.access.exits.by_id.get(self._state.exit)
+        table, exit = self._broker.replica.bindings, self._broker.access.exits.by_id.get(self._state.exit)
         keys = [key for key, binding in table.items() if binding.session == self._owner] if anywhere else []
         for key in keys + ([exit.key] if exit else []):
             table.update(key, lambda old: None if old and old.session == self._owner else old, self._ttl)

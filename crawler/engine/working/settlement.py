@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
+from crawler.base.errors import CrawlerError
+from crawler.base.logs import get_logger, redact_url, scrub
 from crawler.engine.common.harvest import Harvest
 from crawler.engine.common.retries import History
 from crawler.engine.working.sessions import Session, understudy_id
-from crawler.errors import CrawlerError
-from crawler.logs import get_logger, redact_url, scrub
-from crawler.monitor.figures import FailedRequest
-from crawler.spider import Failure, Request, Response, fingerprint
+from crawler.reports.records import FailedRequest
 from crawler.store.job import Claim, Commit, End
+from crawler.web import Failure, Request, Response, fingerprint
 
 if TYPE_CHECKING:
     from crawler.engine.working.crew import Crew

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from crawler.bans import Verdict
+from crawler.base.errors import Banned, CrawlerError, Retry, StoreError
 from crawler.broker.lease import Lease, LeaseLost, Need, NoExit
 from crawler.engine.common.retries import Again, Fail
 from crawler.engine.common.routes import lane_of, need_of, tiers_of
@@ -14,10 +15,10 @@ from crawler.engine.fetching.sending import MISSING, Refused
 from crawler.engine.working.lanes import Ticket
 from crawler.engine.working.sessions import Session, SessionLost
 from crawler.engine.working.settlement import Settlement, is_stopping
-from crawler.errors import Banned, CrawlerError, Retry, StoreError
-from crawler.spider import Failure, Request, Response, decode_request, fingerprint
+from crawler.spider import decode_request
 from crawler.store.job import Commit
 from crawler.transport import FetchError
+from crawler.web import Failure, Request, Response, fingerprint
 
 if TYPE_CHECKING:
     from crawler.engine.working.crew import Crew

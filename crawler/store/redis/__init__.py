@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from crawler.errors import StoreError, StoreFull
+from crawler.base.errors import StoreError, StoreFull
 from crawler.settings.schema import RedisSettings
 from crawler.store.base import FORMAT, StoreInfo, check_format
 from crawler.store.redis.job import RedisJob

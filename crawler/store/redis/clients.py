@@ -10,8 +10,8 @@ from redis.asyncio.connection import ConnectionPool, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from crawler.errors import UsageError
-from crawler.logs import redact_url
+from crawler.base.errors import UsageError
+from crawler.base.logs import redact_url
 
 FORMS = (
     "redis://[user:password@]host:port/db, rediss://..., unix:///path, "

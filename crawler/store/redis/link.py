@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import msgpack
 from redis import exceptions
 
-from crawler.errors import StoreError, StoreFull, StoreUnavailable
-from crawler.logs import redact_url
+from crawler.base.errors import StoreError, StoreFull, StoreUnavailable
+from crawler.base.logs import redact_url
 from crawler.settings.schema import RedisSettings
 from crawler.store.redis.clients import make_clients
 from crawler.store.redis.scripts import script

@@ -8,7 +8,7 @@ import asyncio
 from contextlib import suppress
 from itertools import count
 
-from crawler.errors import StoreUnavailable
+from crawler.base.errors import StoreUnavailable
 from crawler.store.sqlite.database import Connection, Database
 
 EXPIRING = -1

@@ -13,7 +13,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
-from crawler.errors import StoreError, StoreFull, StoreUnavailable
+from crawler.base.errors import StoreError, StoreFull, StoreUnavailable
 from crawler.store.base import FORMAT, check_format
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""What every package may use: errors, logs, text files, counters and asyncio helpers."""

@@ -1,0 +1,86 @@
+"""Those who wait for the same kind of exit to the same site."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from math import ceil, inf
+from random import randint
+from typing import Literal, NamedTuple
+
+from crawler.broker.lease import Lease, Need
+from crawler.broker.picker import Picker
+
+Obstacle = Literal["", "rate", "pool", "site"]
+
+_LONGEST_RETRY = 200
+
+
+class Waiter(NamedTuple):
+    future: asyncio.Future[Lease | None]
+    since: int
+    deadline: float
+    on_wait: Callable[[], None] | None
+
+
+class WaitQueue:
+    def __init__(self, need: Need, picker: Picker | None) -> None:
+        self.need = need
+        self.picker = picker
+        """None for direct requests."""
+        self.waiters: deque[Waiter] = deque()
+        self.obstacle: Obstacle = ""
+        self.wake: float = inf
+        self.extra = 0
+        """How many more exits to offer than are wanted, going by the last refusals."""
+        self.fastest = inf
+        self._slow = 0.0
+        """Tracks the 95th percentile of latency."""
+        self.used = 0
+        self._gives_way_until = 0
+
+    def block(self, obstacle: Obstacle) -> None:
+        if not self.obstacle:
+            for waiter in self.waiters:
+                if waiter.on_wait and not waiter.future.done():
+                    waiter.on_wait()
+        self.obstacle = obstacle
+
+    def serve(self, lease: Lease) -> bool:
+        while self.waiters:
+            future = self.waiters.popleft().future
+            if not future.done():
+                future.set_result(lease)
+                return True
+        return False
+
+    def drop_impatient(self, now: int) -> None:
+        for waiter in self.waiters:
+            if waiter.deadline <= now and not waiter.future.done():
+                waiter.future.set_result(None)
+        self.waiters = deque(waiter for waiter in self.waiters if not waiter.future.done())
+
+    def lateness(self, latency: int, interval: int) -> int:
+        """How late a request on an open route may have reached the site.
+
+        The usual spread of latency is the site's own work, and counts for little. What is beyond it, or beyond a
+        third of the interval, may be a stall on the way there, which would bring the next request too close.
+        """
+        self.fastest = min(latency, self.fastest + 1)
+        slow = self._slow or latency
+        self._slow = slow + max(1.0, slow / 20) * (0.95 if latency > slow else -0.05)
+        usual = min(slow, self.fastest + interval / 3)
+        return int(max(min(latency - self.fastest, interval / 25), latency - usual))
+
+    def give_way(self, now: int) -> None:
+        """An exit went to another process. Let those that have waited longer, and so ask less often, queue first."""
+        self._gives_way_until = now + randint(_LONGEST_RETRY, 3 * _LONGEST_RETRY)
+
+    def shortfall(self, members: int, now: int) -> int:
+        """How many of the exits that others hold to queue for: what this process lacks of its part of a scarce pool."""
+        if not self.picker or self.obstacle != "pool" or now < self._gives_way_until:
+            return 0
+        return max(0, ceil(len(self.picker.exits) / members) - self.picker.in_use)
+
+    def retry_in(self, now: int) -> int:
+        """When to ask again for an exit that another process holds: the longer the wait, the less often."""
+        return min(_LONGEST_RETRY, max(5, (now - self.waiters[0].since) // 10)) if self.waiters else 5

@@ -1,0 +1,46 @@
+"""What makes two requests the same. Fingerprints are stored, so a change here breaks running jobs."""
+
+import re
+from hashlib import blake2b
+
+from crawler.web.request import Request
+
+SIZE = 12
+
+_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+
+
+def fingerprint(request: Request) -> bytes:
+    """A digest of the method, canonical URL, body, session and country, or else of `dedupe_key`."""
+    if request.dedupe_key is not None:
+        return digest(f"\0{request.dedupe_key}".encode(errors="surrogatepass"))
+    session, country = request.session or "", request.country or ""
+    head = f"{request.method} {canonical_url(request.url)} {len(session)} {len(country)} {session}{country}"
+    return digest(head.encode(errors="surrogatepass") + request.body)
+
+
+def digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=SIZE).digest()
+
+
+def canonical_url(url: str) -> str:
+    """One spelling for serialised URLs that differ in their fragment, escapes or order of parameters."""
+    url = url.partition("#")[0]
+    if "%" in url:
+        url = _ESCAPE.sub(_canonical_escape, _STRAY_PERCENT.sub("%25", url))
+    path, _, query = url.partition("?")
+    if not query:
+        return path
+    # The sort is stable and by name only: the order of one name's values can matter to a site.
+    pairs = sorted(filter(None, query.replace("+", "%20").split("&")), key=_name)
+    return f"{path}?{'&'.join(pairs)}" if pairs else path
+
+
+def _name(pair: str) -> str:
+    return pair.partition("=")[0]
+
+
+def _canonical_escape(match: re.Match[str]) -> str:
+    char = chr(int(match[0][1:], 16))
+    return char if char.isascii() and (char.isalnum() or char in "-._~") else match[0].upper()
