@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from crawler.spider import Spider as Spider
     from crawler.transport import FetchError as FetchError
     from crawler.transport import Transport as Transport
+    from crawler.transport.client import HttpTransport as HttpTransport
     from crawler.web import Failure as Failure
     from crawler.web import FormRequest as FormRequest
     from crawler.web import Request as Request
@@ -46,6 +47,7 @@ _HOMES = {
     "Proxy": "proxies",
     "FetchError": "transport",
     "Transport": "transport",
+    "HttpTransport": "transport.client",
     "ProxyPool": "broker.proxy_pool",
     "LeaseLost": "broker.lease",
     "crawl": "engine.api",

@@ -5,8 +5,11 @@ from crawler.transport.addresses import is_private_host
 from crawler.transport.base import Fault, FetchError, PacedTransport, Transport, Trip
 from crawler.transport.cache import HttpCache
 from crawler.transport.sources import read_source, source_label
+from crawler.transport.tunnel import Dialer
+from crawler.transport.vendors import vendor_answer
 
 __all__ = [
+    "Dialer",
     "Fault",
     "FetchError",
     "HttpCache",
@@ -17,6 +20,7 @@ __all__ = [
     "open_transport",
     "read_source",
     "source_label",
+    "vendor_answer",
 ]
 
 

@@ -50,6 +50,7 @@ def private_address_error(host: str) -> FetchError:
     return FetchError(
         f"{host} is a private address, reached from a public page; set network.allow_private to allow it",
         "request",
+        sent=False,
     )
 
 

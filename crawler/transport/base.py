@@ -20,12 +20,15 @@ class FetchError(CrawlerError):
     - stale: a kept-alive connection was closed before any answer; nobody's;
     - certificate: the site's certificate is bad as seen through a proxy, which may be forging it;
     - request: trying again cannot help (a limit, a bad certificate with no proxy, a forbidden address).
+
+    `sent` is false if nothing of the request was written, so that the site cannot have acted on it.
     """
 
-    def __init__(self, reason: str, fault: Fault = "network") -> None:
+    def __init__(self, reason: str, fault: Fault = "network", *, sent: bool = True) -> None:
         super().__init__(reason)
         self.reason = reason
         self.fault: Fault = fault
+        self.sent = sent
 
 
 class Transport(Protocol):

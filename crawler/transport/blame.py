@@ -1,15 +1,18 @@
 """Says in safe words what went wrong, and recognises the answers that are a proxy's own.
 
-Nothing that a proxy sends is quoted: some echo the credentials that they refuse.
+What a proxy sends is quoted only through `without_password`: some echo the credentials that they refuse.
 """
 
 import os
 import re
 import socket
 import ssl
+from base64 import b64encode
+from urllib.parse import quote, quote_plus
 
 from multidict import MultiMapping
 
+from crawler.proxies import Proxy
 from crawler.transport.base import FetchError
 
 _PROXY_SOFTWARE = re.compile(r"tinyproxy|squid|privoxy|3proxy|mitmproxy", re.IGNORECASE)
@@ -29,8 +32,18 @@ def describe(error: BaseException) -> str:
     return "the connection was closed"
 
 
+def without_password(text: str, proxy: Proxy | None) -> str:
+    if proxy and (secret := proxy.password or proxy.username):
+        basic = b64encode(f"{proxy.username or ''}:{proxy.password or ''}".encode()).decode()
+        escaped = (quote(secret, safe=""), quote(secret), quote_plus(secret))
+        forms = {secret, basic, repr(secret)[1:-1], repr(secret.encode())[2:-1], *escaped}
+        for form in sorted(forms, key=len, reverse=True):
+            text = text.replace(form, "***")
+    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+
+
 def authentication_failed(detail: str) -> FetchError:
-    return FetchError(f"proxy authentication failed ({detail}); check its user name and password", "proxy")
+    return FetchError(f"proxy authentication failed ({detail}); check its user name and password", "proxy", sent=False)
 
 
 def proxy_answer(status: int, headers: MultiMapping[str]) -> FetchError | None:

@@ -17,11 +17,12 @@ from crawler.settings.schema import Settings
 from crawler.transport.base import FetchError, Trip
 from crawler.transport.blame import describe, proxy_answer
 from crawler.transport.connection import FAILURES, Connection
-from crawler.transport.dialer import Dialer
+from crawler.transport.dialer import dial
 from crawler.transport.handshakes import wrong_protocol
 from crawler.transport.idle import IdleConnections, idle_capacity
 from crawler.transport.messages import Origin, forwards, split_url, write_request
-from crawler.transport.trips import Unpaced, check_url
+from crawler.transport.trips import check_url, unpaced_trip
+from crawler.transport.tunnel import Dialer
 from crawler.web import Request, Response
 
 # No server's idle timeout is this short: a connection that ends sooner was turned away.
@@ -34,7 +35,9 @@ class HttpTransport:
     exact = True
     """The request leaves the moment that `trip.clear()` returns."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings | None = None) -> None:
+        settings = settings or Settings()
+        self._allow_private = settings.network.allow_private
         self._timeout = settings.engine.timeout
         self._limits = settings.limits
         self._dialer = Dialer(settings)
@@ -45,7 +48,7 @@ class HttpTransport:
 
     async def fetch(self, request: Request, proxy: Proxy | None = None) -> Response:
         """Fetch at once, outside any engine."""
-        return await self.exchange(request, proxy, Unpaced())
+        return await self.exchange(request, proxy, unpaced_trip(request.allow_private or self._allow_private))
 
     async def exchange(self, request: Request, proxy: Proxy | None, trip: Trip) -> Response:
         origin, path = split_url(request.url)
@@ -59,7 +62,7 @@ class HttpTransport:
         time_left = self._timeout
         connection = self._idle.take(route)
         if connection is None:
-            connection = await self._dialer.dial(origin, proxy, trip.allow_private)
+            connection = await dial(self._dialer, self._limits, origin, proxy, trip.allow_private)
             time_left -= monotonic() - connection.opened_at
         first_reuse = connection.requests == 1
         try:

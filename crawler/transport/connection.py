@@ -29,6 +29,7 @@ class Connection(ResponseHandler):
         self._limits = limits
         self._reset = self._head_only = False
         self._body_reads = 0
+        self.writer: asyncio.StreamWriter | None = None
         self.opened_at = monotonic()
         self.lost_at: float | None = None
         self.last_read = 0.0

@@ -4,23 +4,20 @@ import asyncio
 import importlib
 import importlib.util
 import inspect
-import re
 import sys
-from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from crawler.base.errors import LimitExceeded, UsageError
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
 from crawler.transport.base import FetchError, Transport, Trip
-from crawler.transport.blame import proxy_answer
+from crawler.transport.blame import proxy_answer, without_password
 from crawler.transport.decoding import too_large
 from crawler.transport.messages import forwards, split_url
-from crawler.transport.trips import check_url
+from crawler.transport.trips import check_url, handing_on
 from crawler.web import Request, Response
 
 
@@ -38,7 +35,8 @@ class AdaptedTransport:
         check_url(request.url, origin, self._limits, trip)
         await trip.clear()
         trip.count(len(request.url) + len(request.body) + _size(request.headers.items()))
-        response = await self._fetch(request, proxy)
+        with handing_on(trip):
+            response = await self._fetch(request, proxy)
         trip.count(len(response.body) + _size(response.headers.items()))
         if len(response.body) > self._limits.body:
             raise too_large(self._limits.body)
@@ -53,15 +51,15 @@ class AdaptedTransport:
             async with asyncio.timeout(self._timeout):
                 response: object = await self._transport.fetch(request, proxy)
         except FetchError as error:
-            failure = FetchError(_scrub(error.reason, proxy), error.fault)
+            failure = FetchError(without_password(error.reason, proxy), error.fault, sent=error.sent)
         except LimitExceeded as error:
-            failure = FetchError(_scrub(str(error), proxy), "request")
+            failure = FetchError(without_password(str(error), proxy), "request")
         except TimeoutError:
             failure = FetchError(f"timed out: no answer in engine.timeout ({self._timeout:g} s)")
         except Exception as error:
             # Clients name their errors alike: ProxyError, ProxyConnectionError, ClientHttpProxyError.
             proxys_own = proxy and "proxy" in type(error).__name__.lower()
-            reason = _scrub(f"{type(error).__name__}: {error}", proxy)[:300]
+            reason = without_password(f"{type(error).__name__}: {error}", proxy)[:300]
             failure = FetchError(reason, "gateway" if proxys_own else "network")
         else:
             if isinstance(response, Response):
@@ -78,16 +76,6 @@ class AdaptedTransport:
 
 def _size(headers: Iterable[tuple[str, str]]) -> int:
     return sum(len(name) + len(value) + 4 for name, value in headers)
-
-
-def _scrub(text: str, proxy: Proxy | None) -> str:
-    if proxy and (secret := proxy.password or proxy.username):
-        basic = b64encode(f"{proxy.username or ''}:{proxy.password or ''}".encode()).decode()
-        escaped = (quote(secret, safe=""), quote(secret), quote_plus(secret))
-        forms = {secret, basic, repr(secret)[1:-1], repr(secret.encode())[2:-1], *escaped}
-        for form in sorted(forms, key=len, reverse=True):
-            text = text.replace(form, "***")
-    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
 
 
 def load_transport(spec: str, settings: Settings) -> AdaptedTransport:

@@ -1,14 +1,17 @@
 """Asks a proxy for a tunnel: HTTP CONNECT, SOCKS5 or SOCKS4a. The proxy always resolves the site's name."""
 
 import re
-from asyncio import LimitOverrunError, StreamReader
+from asyncio import LimitOverrunError, StreamReader, StreamWriter
 from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from multidict import MultiDict
 
 from crawler.proxies import Proxy
 from crawler.transport.base import FetchError
 from crawler.transport.blame import authentication_failed
-from crawler.transport.messages import Origin, proxy_login
+from crawler.transport.messages import proxy_login
+from crawler.transport.vendors import error_header
 
 Send = Callable[[bytes], None]
 
@@ -24,42 +27,46 @@ _SOCKS5_REFUSALS = {
 }
 
 
-async def open_tunnel(proxy: Proxy, origin: Origin, reader: StreamReader, send: Send) -> None:
+async def ask_for_tunnel(proxy: Proxy, host: str, port: int, reader: StreamReader, writer: StreamWriter) -> None:
     handshake = {"socks5": _socks5, "socks4": _socks4}.get(proxy.scheme, _connect)
-    await handshake(proxy, origin, reader, send)
+    await handshake(proxy, host, port, reader, writer.write)
 
 
 def wrong_protocol(name: str) -> FetchError:
-    return FetchError(f"the proxy does not speak {name}; check its scheme and port", "proxy")
+    return FetchError(f"the proxy does not speak {name}; check its scheme and port", "proxy", sent=False)
 
 
 def _refused(detail: str) -> FetchError:
-    return FetchError(f"the proxy refused the tunnel ({detail})", "gateway")
+    return FetchError(f"the proxy refused the tunnel ({detail})", "gateway", sent=False)
 
 
-async def _connect(proxy: Proxy, origin: Origin, reader: StreamReader, send: Send) -> None:
-    target = f"[{origin.host}]:{origin.port}" if ":" in origin.host else f"{origin.host}:{origin.port}"
+async def _connect(proxy: Proxy, host: str, port: int, reader: StreamReader, send: Send) -> None:
+    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     send(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{proxy_login(proxy)}\r\n".encode())
     status = 100
     while status < 200:
-        status = await _read_status(reader)
+        status, headers = await _read_head(reader)
     if status in (401, 407):
         raise authentication_failed(f"status {status}")
     if status >= 300:
-        raise _refused(f"status {status}")
+        header = error_header(headers, proxy)
+        raise _refused(f"status {status}, {header}" if header else f"status {status}")
 
 
-async def _read_status(reader: StreamReader) -> int:
+async def _read_head(reader: StreamReader) -> tuple[int, MultiDict[str]]:
+    headers: MultiDict[str] = MultiDict()
     if await reader.readexactly(2) != b"HT":
         raise wrong_protocol("HTTP")
     try:
         if not (found := re.match(rb"TP/1\.[01] +([0-9]{3})", await reader.readuntil())):
             raise wrong_protocol("HTTP")
-        while (await reader.readuntil()).strip():
-            pass
+        while line := (await reader.readuntil()).strip():
+            name, _, value = line.decode(errors="replace").partition(":")
+            if len(headers) < 100:
+                headers.add(name, value.strip())
     except LimitOverrunError:
         raise wrong_protocol("HTTP") from None
-    return int(found[1])
+    return int(found[1]), headers
 
 
 def _literal(host: str) -> IPv4Address | IPv6Address | None:
@@ -76,7 +83,7 @@ def _counted(text: str, error: FetchError) -> bytes:
     return bytes([len(data)]) + data
 
 
-async def _socks5(proxy: Proxy, origin: Origin, reader: StreamReader, send: Send) -> None:
+async def _socks5(proxy: Proxy, host: str, port: int, reader: StreamReader, send: Send) -> None:
     """RFC 1928, with the password exchange of RFC 1929."""
     send(b"\x05\x02\x00\x02" if proxy.username or proxy.password else b"\x05\x01\x00")
     version, method = await reader.readexactly(2)
@@ -90,11 +97,11 @@ async def _socks5(proxy: Proxy, origin: Origin, reader: StreamReader, send: Send
     elif method != 0:
         raise authentication_failed("SOCKS5, no acceptable method")
 
-    if address := _literal(origin.host):
+    if address := _literal(host):
         target = (b"\x01" if address.version == 4 else b"\x04") + address.packed
     else:
-        target = b"\x03" + _counted(origin.host, FetchError("the host name is too long", "request"))
-    send(b"\x05\x01\x00" + target + origin.port.to_bytes(2))
+        target = b"\x03" + _counted(host, FetchError("the host name is too long", "request"))
+    send(b"\x05\x01\x00" + target + port.to_bytes(2))
     if reply := (await reader.readexactly(2))[1]:
         raise _refused(f"SOCKS5: {_SOCKS5_REFUSALS.get(reply, f'code {reply}')}")
     kind = (await reader.readexactly(2))[1]
@@ -102,14 +109,14 @@ async def _socks5(proxy: Proxy, origin: Origin, reader: StreamReader, send: Send
     await reader.readexactly(size + 2)
 
 
-async def _socks4(proxy: Proxy, origin: Origin, reader: StreamReader, send: Send) -> None:
+async def _socks4(proxy: Proxy, host: str, port: int, reader: StreamReader, send: Send) -> None:
     """SOCKS4 for an IPv4 address, and its extension 4a for a name. Neither has a password."""
     user = (proxy.username or "").encode() + b"\0"
-    if isinstance(address := _literal(origin.host), IPv4Address):
+    if isinstance(address := _literal(host), IPv4Address):
         target = address.packed + user
     else:
-        target = b"\0\0\0\x01" + user + origin.host.encode() + b"\0"
-    send(b"\x04\x01" + origin.port.to_bytes(2) + target)
+        target = b"\0\0\0\x01" + user + host.encode() + b"\0"
+    send(b"\x04\x01" + port.to_bytes(2) + target)
     reply = (await reader.readexactly(2))[1]
     if reply in (92, 93):
         raise authentication_failed("SOCKS4")

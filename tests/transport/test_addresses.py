@@ -27,7 +27,7 @@ def dialled(monkeypatch):
         return near
 
     monkeypatch.setattr("crawler.transport.addresses.Resolver.resolve", resolve)
-    monkeypatch.setattr("crawler.transport.dialer.start_connection", start_connection)
+    monkeypatch.setattr("crawler.transport.tunnel.start_connection", start_connection)
     yield ends
     for far in ends:
         far.close()
