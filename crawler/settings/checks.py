@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from crawler.base.errors import UsageError
-from crawler.settings.schema import TIERS, ProxySettings, Settings
+from crawler.settings.schema import SKIPPABLE, TIERS, ProxySettings, Settings
 from crawler.settings.values import parse_shard
 
 Problem = tuple[str, str]
@@ -25,6 +25,9 @@ def problems(settings: Settings) -> Iterator[Problem]:
     for status in settings.bans.statuses:
         if not 100 <= status <= 999:
             yield "bans.statuses", f"{status} is not an HTTP status"
+    for kind in settings.browser.skip:
+        if kind.lower().removesuffix("s") not in (*SKIPPABLE, "none"):
+            yield "browser.skip", f"{kind!r} is no kind of resource; use none, or any of {', '.join(SKIPPABLE)}"
 
 
 def _sharding(proxies: ProxySettings) -> Iterator[Problem]:

@@ -18,6 +18,8 @@ Bytes = Annotated[int, Meta(ge=0, le=2**40, description="bytes")]
 
 MB = 1024 * 1024
 TIERS = ("datacenter", "residential", "mobile")
+SKIPPABLE = ("image", "media", "font", "stylesheet", "script", "xhr", "fetch", "ping")
+"""The kinds of resource that `browser.skip` may name."""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -113,6 +115,13 @@ class LimitSettings(Section, frozen=True):
     sitemap: Bytes = 64 * MB
 
 
+class BrowserSettings(Section, frozen=True):
+    executable: str | None = None
+    pages: Annotated[int, Meta(ge=1, le=1000)] = 4
+    skip: tuple[str, ...] = ("image", "media", "font")
+    wait: Period = 10.0
+
+
 class CacheSettings(Section, frozen=True):
     enabled: bool = False
     ttl: Seconds = 0.0
@@ -135,5 +144,6 @@ class Settings(Section, frozen=True):
     bans: BanSettings = BanSettings()
     network: NetworkSettings = NetworkSettings()
     limits: LimitSettings = LimitSettings()
+    browser: BrowserSettings = BrowserSettings()
     cache: CacheSettings = CacheSettings()
     log: LogSettings = LogSettings()

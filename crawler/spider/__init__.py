@@ -1,6 +1,6 @@
 """What a spider's author subclasses, how it is loaded, and what becomes of the things that it yields."""
 
-from crawler.spider.base import Spider, build_spider
+from crawler.spider.base import Spider, build_spider, render_mode
 from crawler.spider.codec import decode_request, encode_request
 from crawler.spider.items import Item, ItemPipeline
 from crawler.spider.loading import SpiderEntry, list_spiders, load_spider
@@ -20,5 +20,6 @@ __all__ = [
     "list_spiders",
     "load_spider",
     "read_sitemap",
+    "render_mode",
     "resolve",
 ]

@@ -46,7 +46,7 @@ def declared_arguments(cls: type) -> dict[str, Argument]:
         for name, annotation in inspect.get_annotations(owner).items():
             kind = _evaluate(annotation, owner)
             if not name.startswith("_") and name not in _RESERVED and _describe(kind):
-                found[name] = Argument(kind, getattr(cls, name, REQUIRED))
+                found[name] = Argument(kind, getattr(cls, name) if _is_given(name, owners) else REQUIRED)
     for owner in owners:
         if "__init__" not in vars(owner):
             continue
@@ -78,6 +78,11 @@ def convert_arguments(spider: str, declared: Mapping[str, Argument], given: Mapp
 
 def missing_argument(spider: str, name: str, argument: Argument) -> UsageError:
     return UsageError(f"the spider {spider} needs the argument {name} ({_describe(argument.type)}): add -a {name}=...")
+
+
+def _is_given(name: str, owners: list[type]) -> bool:
+    """Whether an argument has a default. One named `render` may have nothing to do with `Spider.render`."""
+    return any(name in vars(owner) if name == "render" else hasattr(owner, name) for owner in owners)
 
 
 def _suggest(name: str, declared: Mapping[str, Argument]) -> str:

@@ -12,10 +12,13 @@ from crawler.spider.log import SpiderLog
 from crawler.spider.results import iterate
 from crawler.spider.scrapy_hints import check_attributes
 from crawler.web import urls
-from crawler.web.request import Request, Tier
+from crawler.web.request import Render, Request, Tier
 from crawler.web.response import Failure, Response
 
 S = TypeVar("S", bound="Spider")
+
+_YIELDING = ("render",)
+"""Members that give way to a mixin's of the same name, wherever it stands among a spider's bases."""
 
 
 class Spider:
@@ -29,6 +32,8 @@ class Spider:
     allowed_domains: Sequence[str] = ()
     tier: Tier = None
     country: str | None = None
+    render: Render = False
+    """Whether to load pages in a browser, for the requests that do not say."""
     headers: Mapping[str, str] = {}
     settings: Mapping[str, Any] = {}
     """The spider's own defaults, by dotted key."""
@@ -41,6 +46,13 @@ class Spider:
     """The settings in force, from every source. The engine sets it."""
     arguments: dict[str, Any] = {}
     """The arguments that were given, converted to their types."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in _YIELDING:
+            owners = [owner for owner in cls.__mro__ if name in vars(owner)]
+            if owners[0] is Spider and len(owners) > 1:
+                setattr(cls, name, vars(owners[1])[name])
 
     def __init__(self, **arguments: Any) -> None:
         self.name = _name_of(type(self))
@@ -128,6 +140,14 @@ def build_spider(cls: type[S], arguments: Mapping[str, Any]) -> S:
     spider.arguments = given
     check_attributes(spider)
     return spider
+
+
+def render_mode(request: Request, spider: object) -> Render | None:
+    """The request's `render`, or else the spider's. A spider's `render` that is no such value is its own affair."""
+    if request.render is not None:
+        return request.render
+    default = getattr(spider, "render", None)
+    return True if default is True else "auto" if isinstance(default, str) and default == "auto" else None
 
 
 def _name_of(cls: type[Spider]) -> str:

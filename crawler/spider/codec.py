@@ -11,14 +11,17 @@ from zoneinfo import ZoneInfo
 import msgpack
 
 from crawler.base.errors import UsageError
+from crawler.spider.base import render_mode
 from crawler.spider.scrapy_hints import check_meta
 from crawler.web.request import Callback, Request
 
 VERSION = 1
+_RENDERED_VERSION = "1+browser"
+"""Of a request that may need a browser. A release that has none must refuse it, not take the empty shell for a page."""
 
 # What follows the version, the URL and the callback's name, with the defaults that a shorter record implies.
 # New fields go at the end and need no new version, as a reader ignores those that it does not know.
-_DEFAULTS = (0, False, None, 0, None, None, "GET", None, b"", None, None, None, None, False, None)
+_DEFAULTS = (0, False, None, 0, None, None, "GET", None, b"", None, None, None, None, False, None, None, None)
 
 
 def encode_request(request: Request, spider: object) -> bytes:
@@ -27,8 +30,9 @@ def encode_request(request: Request, spider: object) -> bytes:
         raise UsageError(request.problem)
     if request.meta:
         check_meta(request.meta)
+    render = render_mode(request, spider)
     record = [
-        VERSION,
+        _RENDERED_VERSION if render else VERSION,
         request.url,
         _name_of(request.callback, spider, "callback"),
         request.depth,
@@ -46,6 +50,8 @@ def encode_request(request: Request, spider: object) -> bytes:
         request.country,
         request.dont_filter,
         request.dedupe_key,
+        render,
+        _name_of(request.on_page, spider, "on_page"),
     ]
     for default in reversed(_DEFAULTS):
         if record[-1] != default:
@@ -62,7 +68,7 @@ def encode_request(request: Request, spider: object) -> bytes:
 
 def decode_request(data: bytes, spider: object) -> Request:
     record = _unpack(data)
-    if record[0] != VERSION:
+    if record[0] not in (VERSION, _RENDERED_VERSION):
         raise UsageError(
             f"a queued request is in format {record[0]} and this version reads format {VERSION}; "
             "run the same version on every host, or start a new job"
@@ -87,9 +93,12 @@ def decode_request(data: bytes, spider: object) -> Request:
         request.country,
         request.dont_filter,
         request.dedupe_key,
+        request.render,
+        on_page,
     ) = record[1 : 3 + len(_DEFAULTS)]
     request.cb_kwargs, request.meta, request.headers = cb_kwargs or {}, meta or {}, headers or {}
     request.callback, request.errback = _bind(callback, spider), _bind(errback, spider)
+    request.on_page = _bind(on_page, spider)
     request.problem = None
     return request
 

@@ -60,7 +60,7 @@ class SitemapSpider(Spider):
 
     def start_requests(self) -> Iterable[Request]:
         for url in [self.sitemap_urls] if isinstance(self.sitemap_urls, str) else self.sitemap_urls:
-            yield Request(url, self.parse_sitemap)
+            yield Request(url, self.parse_sitemap, render=False)
         yield from super().start_requests()
 
     def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
@@ -82,7 +82,7 @@ class SitemapSpider(Spider):
                     if callback := self._callback_for(url):
                         yield Request(url, callback)
                 elif is_robots or any(re.search(pattern, url) for pattern in self.sitemap_follow):
-                    yield Request(url, self.parse_sitemap)
+                    yield Request(url, self.parse_sitemap, render=False)
 
     def _callback_for(self, url: str) -> Callback | None:
         for pattern, callback in self.sitemap_rules:

@@ -6,7 +6,7 @@ from crawler.base.errors import CrawlerError
 from crawler.proxies import Proxy
 from crawler.web import Request, Response
 
-Fault = Literal["proxy", "gateway", "network", "stale", "certificate", "request"]
+Fault = Literal["proxy", "gateway", "network", "stale", "certificate", "browser", "request"]
 
 
 class FetchError(CrawlerError):
@@ -19,6 +19,7 @@ class FetchError(CrawlerError):
     - network: a timeout, reset or cut body, or a direct connection that failed;
     - stale: a kept-alive connection was closed before any answer; nobody's;
     - certificate: the site's certificate is bad as seen through a proxy, which may be forging it;
+    - browser: the page hung or crashed, or the browser died; it costs an attempt, and is no exit's;
     - request: trying again cannot help (a limit, a bad certificate with no proxy, a forbidden address).
 
     `sent` is false if nothing of the request was written, so that the site cannot have acted on it.

@@ -19,6 +19,8 @@ class _Entry(Struct, array_like=True):
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes
+    captured: "list[_Entry] | None" = None
+    """None for a page that was not rendered."""
 
 
 class HttpCache:
@@ -37,15 +39,13 @@ class HttpCache:
             entry = msgpack.decode(zlib.decompress(path.read_bytes()), type=_Entry)
         except (OSError, zlib.error, DecodeError):
             return None
-        headers = [(_text(name), _text(value)) for name, value in entry.headers]
-        return Response(entry.url, status=entry.status, headers=headers, body=entry.body, request=request)
+        return _response(entry, request)
 
     def put(self, request: Request, response: Response) -> None:
         """Keeps any response but a server's error or a rate limit, which a retry should not find again."""
         if response.status >= 500 or response.status in (408, 429):
             return
-        headers = [(_bytes(name), _bytes(value)) for name, value in response.headers.items()]
-        data = zlib.compress(msgpack.encode(_Entry(response.url, response.status, headers, response.body)), 1)
+        data = zlib.compress(msgpack.encode(_entry(response)), 1)
         path = self._path(request)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -66,9 +66,24 @@ class HttpCache:
             request.body,
             request.session,
             request.country,
+            *([request.render, getattr(request.on_page, "__name__", "")] if request.render else []),
         )
         key = blake2b(msgpack.encode(identity), digest_size=16).hexdigest()
         return self._folder / key[:2] / key
+
+
+def _entry(response: Response) -> _Entry:
+    headers = [(_bytes(name), _bytes(value)) for name, value in response.headers.items()]
+    captured = [_entry(answer) for answer in response.captured] if response.rendered else None
+    return _Entry(response.url, response.status, headers, response.body, captured)
+
+
+def _response(entry: _Entry, request: Request | None = None) -> Response:
+    headers = [(_text(name), _text(value)) for name, value in entry.headers]
+    response = Response(entry.url, status=entry.status, headers=headers, body=entry.body, request=request)
+    if entry.captured is not None:
+        response.rendered, response.captured = True, [_response(answer) for answer in entry.captured]
+    return response
 
 
 def _bytes(text: str) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
@@ -28,7 +28,9 @@ _DATE_PARTS = {
 }
 
 
-class _Cookie(NamedTuple):
+class Cookie(NamedTuple):
+    """One cookie of a jar."""
+
     name: str
     value: str
     domain: str
@@ -36,6 +38,8 @@ class _Cookie(NamedTuple):
     path: str
     secure: bool
     expires: float | None
+    http_only: bool = False
+    """Hidden from a page's scripts."""
 
     def expired(self, now: float) -> bool:
         return self.expires is not None and self.expires <= now
@@ -48,7 +52,7 @@ class CookieJar:
     """Cookies in the order of their creation. When it is full, the oldest make room."""
 
     def __init__(self) -> None:
-        self._cookies: dict[tuple[str, str, str], _Cookie] = {}
+        self._cookies: dict[tuple[str, str, str], Cookie] = {}
 
     def store(self, url: str, set_cookie_values: Iterable[str]) -> None:
         """Take in the `Set-Cookie` headers of a response from `url`."""
@@ -80,17 +84,32 @@ class CookieJar:
         due.sort(key=lambda cookie: -len(cookie.path))
         return "; ".join(f"{cookie.name}={cookie.value}" for cookie in due) or None
 
+    def reset(self, cookies: Iterable[Cookie]) -> None:
+        """Hold these cookies and no others."""
+        self._cookies = {cookie.key(): cookie for cookie in list(cookies)[-MAX_COOKIES:]}
+
     def dump(self) -> bytes:
-        data: bytes = msgpack.packb(list(self._cookies.values()), unicode_errors="surrogatepass")
+        rows = [cookie[:-1] for cookie in self]
+        if hidden := [cookie.key() for cookie in self if cookie.http_only]:
+            # A stored row has seven fields, so the flag travels in a row of its own, which reads as long expired.
+            rows.append(("", msgpack.packb(hidden, unicode_errors="surrogatepass").hex(), "", True, "", False, 0.0))
+        data: bytes = msgpack.packb(rows, unicode_errors="surrogatepass")
         return data
 
     @classmethod
     def load(cls, data: bytes | None) -> Self:
         jar = cls()
         if data:
-            cookies = (_Cookie(*row) for row in msgpack.unpackb(data, unicode_errors="surrogatepass"))
+            cookies = (Cookie(*row) for row in msgpack.unpackb(data, unicode_errors="surrogatepass"))
             jar._cookies = {cookie.key(): cookie for cookie in cookies}
+        if flags := jar._cookies.pop(("", "", ""), None):
+            for key in msgpack.unpackb(bytes.fromhex(flags.value), use_list=False, unicode_errors="surrogatepass"):
+                if cookie := jar._cookies.get(key):
+                    jar._cookies[key] = cookie._replace(http_only=True)
         return jar
+
+    def __iter__(self) -> Iterator[Cookie]:
+        return iter(self._cookies.values())
 
     def __len__(self) -> int:
         return len(self._cookies)
@@ -104,14 +123,14 @@ class CookieJar:
             del self._cookies[next(iter(self._cookies))]
 
 
-def _parse(line: str, url: str, now: float) -> _Cookie | None:
+def _parse(line: str, url: str, now: float) -> Cookie | None:
     pair, *attributes = line.split(";")
     name, equals, value = (part.strip(_BLANK) for part in pair.partition("="))
     if not (name and equals) or len(name) + len(value) > MAX_COOKIE or _CONTROL.search(line):
         return None
 
     default_path = _path_of(url).rpartition("/")[0] or "/"
-    domain, path, secure = "", default_path, False
+    domain, path, secure, http_only = "", default_path, False, False
     expires = max_age = None
     for attribute in attributes:
         key, _, text = (part.strip(_BLANK) for part in attribute.partition("="))
@@ -128,6 +147,8 @@ def _parse(line: str, url: str, now: float) -> _Cookie | None:
             path = text if text.startswith("/") else default_path
         elif key == "secure":
             secure = True
+        elif key == "httponly":
+            http_only = True
 
     host = urls.host_of(url)
     if domain and not _in_domain(host, domain):
@@ -136,7 +157,7 @@ def _parse(line: str, url: str, now: float) -> _Cookie | None:
         if domain != host:
             return None
         domain = ""
-    return _Cookie(name, value, domain or host, not domain, path, secure, max_age or expires)
+    return Cookie(name, value, domain or host, not domain, path, secure, max_age or expires, http_only)
 
 
 def _parse_date(text: str) -> float | None:

@@ -12,11 +12,16 @@ _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 def fingerprint(request: Request) -> bytes:
-    """A digest of the method, canonical URL, body, session and country, or else of `dedupe_key`."""
+    """A digest of the method, canonical URL, body, session and country, or else of `dedupe_key`.
+
+    A page that must be rendered is not a repeat of its plain copy, so a callback can ask for it again that way.
+    """
     if request.dedupe_key is not None:
         return digest(f"\0{request.dedupe_key}".encode(errors="surrogatepass"))
     session, country = request.session or "", request.country or ""
     head = f"{request.method} {canonical_url(request.url)} {len(session)} {len(country)} {session}{country}"
+    if request.render is True:
+        head = f"\1{head}"
     return digest(head.encode(errors="surrogatepass") + request.body)
 
 

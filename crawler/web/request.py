@@ -3,7 +3,7 @@
 import json as jsonlib
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit
 
 from crawler.base.errors import UsageError
@@ -12,6 +12,8 @@ from crawler.web.urls import Fields
 
 Callback = Callable[..., Any]
 Tier = str | tuple[str, ...] | None
+Render = bool | Literal["auto"]
+"""Whether a page is loaded in a browser: always, never, or only if it turns out to need one."""
 
 FORM = "application/x-www-form-urlencoded"
 
@@ -37,8 +39,10 @@ class Request:
         "headers",
         "meta",
         "method",
+        "on_page",
         "priority",
         "problem",
+        "render",
         "session",
         "tier",
         "url",
@@ -67,6 +71,8 @@ class Request:
         country: str | None = None,
         expect: str | None = None,
         encoding: str | None = None,
+        render: Render | None = None,
+        on_page: Callback | None = None,
     ) -> None:
         self.callback = callback
         self.errback = errback
@@ -80,6 +86,8 @@ class Request:
         self.tier: Tier = tier if tier is None or isinstance(tier, str) else tuple(tier)
         self.country = country.lower() if country else None
         self.expect = expect
+        self.render = None if render is None and on_page is None else _checked_render(render)
+        self.on_page = on_page
         self.depth = 0
         self.allow_private = False
         self.body = b""
@@ -207,6 +215,15 @@ def _codec_for(encoding: str) -> str:
     if (name := charsets.lookup(encoding) or charsets.lookup(encoding.replace("-", ""))) is None:
         raise UsageError(f"{encoding!r} is not an encoding of the web; use one such as utf-8 or windows-1251")
     return charsets.output_codec(name)
+
+
+def _checked_render(render: object) -> Render:
+    """None means True here: a request that has an `on_page` wants a browser, unless it says otherwise."""
+    if render == "auto":
+        return "auto"
+    if render not in (None, True, False):
+        raise UsageError(f'render is {render!r}; use True, False or "auto"')
+    return render is None or bool(render)
 
 
 def _checked_method(method: str) -> str:

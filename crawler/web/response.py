@@ -1,7 +1,7 @@
 """What a callback gets, and what an errback gets."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +27,11 @@ _LOOKS_LIKE_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true|false|n
 
 class Response:
     """An answer from a site. It is decoded and parsed on first use, once."""
+
+    rendered = False
+    """Whether a browser loaded it."""
+    captured: Sequence["Response"] = ()
+    """The answers to a rendered page's own fetch and XHR requests, in the order in which it made them."""
 
     def __init__(
         self,
@@ -179,6 +184,7 @@ class Response:
             kept["encoding"] = self._encoding
         response = Response(**(kept | changes))
         response.max_nesting, response.max_size = self.max_nesting, self.max_size
+        response.rendered, response.captured = self.rendered, self.captured
         return response
 
     def __repr__(self) -> str:
