@@ -1,7 +1,7 @@
 # Redis, three workers and the monitor. Validated against the Compose schema only: it has not been run.
 #
 #   export REDIS_PASSWORD=$(openssl rand -hex 16) MONITOR_TOKEN=$(openssl rand -hex 16) SPIDER=shop
-#   docker compose -f configs/compose.yml run --rm -T worker proxies add - < proxies.txt
+#   docker compose -f configs/compose.yml run --rm -T monitor proxies add - < proxies.txt
 #   docker compose -f configs/compose.yml up
 name: crawler
 
@@ -34,6 +34,18 @@ services:
 
   worker:
     <<: *crawler
+    # Compose restarts after any status but 0. A restart mends neither bad settings (2) nor a finished job's failed
+    # requests (3), so this is `crawler` with those two turned into 0. The log still tells of them.
+    entrypoint:
+      - python
+      - -c
+      - |
+        import sys
+        from crawler.cli import main
+        try:
+            sys.exit(main())
+        except SystemExit as end:
+            sys.exit(0 if end.code in (2, 3) else end.code)
     # With a job's name, a worker that starts late or is restarted does not begin a second crawl.
     command: [run, "${SPIDER:?}", --job, "${SPIDER}-{date}", -o, "${SPIDER}-{date}.jsonl"]
     volumes:

@@ -1,6 +1,8 @@
 """The files in configs/ work as they are."""
 
 import shlex
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -38,6 +40,15 @@ def test_the_settings_load(name, shared):
 def test_every_deployment_runs_a_command_that_exists():
     parsed = [_parser(words).parse_args(words).command for words in commands()]
     assert parsed == ["run", "monitor", "run", "monitor", "run"]
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [(["run"], 0), (["run", "no_such"], 0), (["status", "--redis", "unix:///no/such"], 1)]
+)
+def test_compose_restarts_a_worker_only_if_that_can_help(words, status, tmp_path):
+    _, *entrypoint = yaml.safe_load((CONFIGS / "compose.yml").read_text())["services"]["worker"]["entrypoint"]
+    ended = subprocess.run([sys.executable, *entrypoint, *words], cwd=tmp_path, capture_output=True, text=True)
+    assert (ended.returncode, "crawler" in ended.stderr, "Traceback" in ended.stderr) == (status, True, False)
 
 
 def test_a_crawl_with_the_cluster_settings_survives_a_restart_of_the_configured_redis(cli):

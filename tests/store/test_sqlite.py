@@ -1,5 +1,6 @@
 """What only the embedded store has: a file, a lock, and rows that do not expire unaided."""
 
+import re
 import asyncio
 import sqlite3
 import stat
@@ -14,6 +15,7 @@ from crawler.store import open_store
 from crawler.store.base import FORMAT
 from crawler.store.job import End, Receipt
 from crawler.store.sqlite import SqliteStore
+from tests.support.runs import ROOT
 from tests.support.runs import ROOT
 from tests.support.stores import HOUR, Worker, commit, counts, entries, entry, lines, logged, start_job
 
@@ -221,3 +223,20 @@ async def test_a_large_job_among_small_ones_goes_in_one_step_and_they_lose_nothi
     for small, (claim,) in zip((older, newer), claims, strict=True):
         assert await small.commit(commit(claim, entries=entries("ad"))) == [Receipt.ACCEPTED]
         assert [claim.payload for claim in await small.claim()] == [b"b", b"c", b"d"]
+
+
+async def test_a_sqlite_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 22, 0))
+    with pytest.raises(StoreError, match=r"needs SQLite 3\.24 or later"):
+        await SqliteStore.open(None)
+
+
+def test_no_statement_needs_a_newer_sqlite_than_rhel_9_has():
+    newer = re.compile(r"\bRETURNING \w|\bMATERIALIZED\b|DROP COLUMN|\) STRICT\b|ON CONFLICT DO UPDATE|->>")
+    sources = [path for path in (ROOT / "crawler").rglob("*") if path.suffix in (".py", ".sql")]
+    assert [path.name for path in sources if "postgres" not in path.name and newer.search(path.read_text())] == []
+
+
+async def test_a_sync_reaches_the_disk_on_macos_too(closing):
+    database = closing(await SqliteStore.open(None))._database
+    assert await database.read(lambda db, _: db.execute("PRAGMA fullfsync").fetchone()) == (1,)

@@ -60,18 +60,19 @@ class RedisStore:
 
     async def info(self) -> StoreInfo:
         servers = await self._memory_reports()
-        policies = {server["maxmemory_policy"] for server in servers} - {"noeviction"}
+        # Hosted servers leave out what they manage themselves.
+        policies = {server.get("maxmemory_policy", "noeviction") for server in servers} - {"noeviction"}
         warnings = [
             f"Redis's maxmemory-policy is {policy}: when full, it drops queues, leases and items. Set noeviction."
             for policy in sorted(policies)
         ]
-        fill = max((one["used_memory"] / one["maxmemory"] for one in servers if one.get("maxmemory")), default=0)
+        fill = max((one.get("used_memory", 0) / one["maxmemory"] for one in servers if one.get("maxmemory")), default=0)
         if fill >= _NEARLY_FULL:
             warnings.append(
                 f"Redis has used {min(fill, 1):.0%} of its maxmemory; crawls wait while it is full."
                 " Raise maxmemory, or export and delete old jobs."
             )
-        return StoreInfo("redis", sum(server["used_memory"] for server in servers), warnings)
+        return StoreInfo("redis", sum(server.get("used_memory", 0) for server in servers), warnings)
 
     async def _memory_reports(self) -> list[dict[str, Any]]:
         redis = self._link.client
@@ -82,7 +83,8 @@ class RedisStore:
             if type(error) is not StoreError:
                 raise
             return []  # An ACL may forbid INFO.
-        return [report] if "used_memory" in report else list(report.values())
+        by_server = everywhere and all(isinstance(value, dict) for value in report.values())
+        return list(report.values()) if by_server else [report]
 
     async def drop_namespace(self) -> None:
         """Delete every key of this namespace, which must hold no glob character."""

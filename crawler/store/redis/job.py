@@ -15,6 +15,7 @@ from crawler.store.job import (
     Receipt,
     State,
 )
+from crawler.store.redis.keys import Keys
 from crawler.store.redis.link import Link, pairs, unpack
 
 # They expire one after another, so those that lead to the others go first.
@@ -37,10 +38,10 @@ class RedisJob:
         self._link = link
         self._redis = link.client
         self._index = f"{namespace}:jobs"
-        self._root = f"{namespace}:{{job:{name}}}"
+        self._keys = Keys(f"{namespace}:{{job:{name}}}", _EXPIRING + _LASTING)
 
     async def _run(self, script: str, argument: object = 0) -> Any:
-        return await self._link.run(script, self._root, argument)
+        return await self._link.run(script, self._keys.declared(), argument)
 
     async def create(self, uid: str, info: bytes) -> bool:
         await self._link.call(self._redis.sadd(self._index, self.name))
@@ -99,7 +100,7 @@ class RedisJob:
         )
 
     async def wait(self, version: int, timeout: float) -> None:
-        streams = {f"{self._root}:wake": version}
+        streams = {self._keys.of("wake"): version}
         await self._link.call(self._redis.xread(streams, block=max(1, int(timeout * 1000))), blocks=timeout)
 
     async def set_state(self, state: State, reason: str = "") -> bool:
@@ -108,13 +109,13 @@ class RedisJob:
     async def tail(self, lane: str, count: int) -> list[bytes]:
         if count <= 0:
             return []
-        return list(await self._link.call(self._redis.zrange(f"{self._root}:lane:{lane}", -count, -1)))
+        return list(await self._link.call(self._redis.zrange(self._keys.of(f"lane:{lane}"), -count, -1)))
 
     async def peek(self, ids: list[bytes]) -> list[Entry]:
         entries = []
         for start in range(0, len(ids), _CHUNK):
             chunk = ids[start : start + _CHUNK]
-            records = await self._link.call(self._redis.hmget(f"{self._root}:requests", chunk))
+            records = await self._link.call(self._redis.hmget(self._keys.of("requests"), chunk))
             for id, record in zip(chunk, records, strict=True):
                 if record:
                     lane, score, session, payload, *_ = unpack(record)
@@ -122,11 +123,11 @@ class RedisJob:
         return entries
 
     async def failures(self) -> list[bytes]:
-        records = map(unpack, (await self._link.scan_hash(f"{self._root}:failed")).values())
+        records = map(unpack, (await self._link.scan_hash(self._keys.of("failed"))).values())
         return [record[4] for record in sorted(records, key=lambda record: record[1])]
 
     async def retry(self) -> int:
-        failed = await self._link.scan_hash(f"{self._root}:failed")
+        failed = await self._link.scan_hash(self._keys.of("failed"))
         ids = sorted(failed, key=lambda id: unpack(failed[id])[1])
         if not ids:
             return 0
@@ -136,10 +137,10 @@ class RedisJob:
         return count
 
     async def note(self, group: NoteGroup, key: str) -> bytes:
-        return await self._link.call(self._redis.hget(f"{self._root}:notes:{group}", key)) or b""
+        return await self._link.call(self._redis.hget(self._keys.of(f"notes:{group}"), key)) or b""
 
     async def notes(self, group: NoteGroup) -> dict[str, bytes]:
-        found = await self._link.scan_hash(f"{self._root}:notes:{group}")
+        found = await self._link.scan_hash(self._keys.of(f"notes:{group}"))
         return {key.decode(): value for key, value in found.items()}
 
     async def swap_note(self, group: NoteGroup, key: str, old: bytes, new: bytes) -> bool:
@@ -152,7 +153,7 @@ class RedisJob:
             if batch in (0, replicated) or not self._link.fails_over:
                 return Parcel(batch, _lines(texts), lost)
             # Items written out and then lost in a failover would be scraped, and written, again.
-            await self._link.await_replica(self._root)
+            await self._link.await_replica(self._keys.of("replicated"))
             replicated = batch
 
     async def acknowledge(self, output: str, reader: str, batch: int, keep: int) -> None:
@@ -181,20 +182,20 @@ class RedisJob:
             more = await self._delete_some(begin=False)
         await self._link.call(self._redis.srem(self._index, self.name))
         # Another process may have made a new job of this name meanwhile.
-        if await self._link.call(self._redis.hexists(self._root, "uid")):
+        if await self._link.call(self._redis.hexists(self._keys.root, "uid")):
             await self._link.call(self._redis.sadd(self._index, self.name))
 
     async def _delete_some(self, *, begin: bool) -> bool:
         return bool(await self._run("job_delete", (begin, _EXPIRING + _LASTING)))
 
     async def _for_each_key(self, command: str, *arguments: int) -> None:
-        lanes = await self._link.call(self._redis.zrange(f"{self._root}:lanes", 0, -1))
-        sessions = await self._link.scan_hash(f"{self._root}:sessions")
+        lanes = await self._link.call(self._redis.zrange(self._keys.of("lanes"), 0, -1))
+        sessions = await self._link.scan_hash(self._keys.of("sessions"))
         names = [f"lane:{lane.decode()}" for lane in lanes]
         names += [f"backlog:{name.decode()}" for name, record in sessions.items() if unpack(record)[0]]
         names += _EXPIRING
         for start in range(0, len(names), _CHUNK):
             pipeline = self._redis.pipeline(transaction=False)
             for name in names[start : start + _CHUNK]:
-                pipeline.execute_command(command, f"{self._root}:{name}", *arguments)
+                pipeline.execute_command(command, self._keys.of(name), *arguments)
             await self._link.call(pipeline.execute())

@@ -12,8 +12,10 @@ from crawler.store.pool import (
     PoolReply,
     PoolState,
 )
+from crawler.store.redis.keys import Keys
 from crawler.store.redis.link import Link, pairs, unpack
 
+_KEYS = ("members", "departed", "seqs", "replies", "leases", "dibs", "rests", "samples", "notes", "changes", "expiry")
 _SLICE = 1000
 _CONSTANTS = {
     "lead": LEAD,
@@ -34,14 +36,15 @@ class RedisPool:
         self._link = link
         self._redis = link.client
         self._index = f"{namespace}:pools"
-        self._root = f"{namespace}:{{pool:{name}}}"
+        self._keys = Keys(f"{namespace}:{{pool:{name}}}", _KEYS)
 
     async def beat(self, member: str, until: int) -> int:
-        return int(await self._link.run("pool_beat", self._root, (member, until)))
+        return int(await self._link.run("pool_beat", self._keys.declared(), (member, until)))
 
     async def exchange(self, batch: PoolBatch) -> PoolReply:
         argument = {name: getattr(batch, name) for name in batch.__slots__} | _CONSTANTS
-        reply = await self._link.run("pool_exchange", self._root, argument)
+        gates = {f"gate:{each.site}" for group in (batch.wants, batch.bookings) for each in group}
+        reply = await self._link.run("pool_exchange", self._keys.declared(gates), argument)
         now, rolled_back, written, answers, booked, notes, version, more, silent = reply
         return PoolReply(
             now,
@@ -57,31 +60,31 @@ class RedisPool:
 
     async def read(self) -> PoolState:
         now = await self.beat("", 0)
-        rows = await self._link.call(self._redis.zrange(f"{self._root}:members", 0, -1, withscores=True))
+        rows = await self._link.call(self._redis.zrange(self._keys.of("members"), 0, -1, withscores=True))
         members = {member.decode(): int(until) for member, until in rows}
         leases = {}
-        for exit, record in (await self._link.scan_hash(f"{self._root}:leases")).items():
+        for exit, record in (await self._link.scan_hash(self._keys.of("leases"))).items():
             member, _, site, _ = unpack(record)
             if members.get(member.decode(), 0) > now:
                 leases[exit.decode()] = (member.decode(), site.decode())
-        samples = await self._link.scan_hash(f"{self._root}:samples")
+        samples = await self._link.scan_hash(self._keys.of("samples"))
         return PoolState(now, members, leases, {exit.decode(): kept for exit, kept in samples.items()})
 
     async def forget(self, exits: list[str]) -> None:
-        await self._link.call(self._redis.unlink(f"{self._root}:dibs"))
+        await self._link.call(self._redis.unlink(self._keys.of("dibs")))
         for start in range(0, len(exits), _SLICE):
-            await self._link.call(self._redis.hdel(f"{self._root}:samples", *exits[start : start + _SLICE]))
+            await self._link.call(self._redis.hdel(self._keys.of("samples"), *exits[start : start + _SLICE]))
 
     async def sources(self) -> dict[str, bytes]:
-        found = await self._link.scan_hash(f"{self._root}:sources")
+        found = await self._link.scan_hash(self._keys.of("sources"))
         return {name.decode(): listing for name, listing in found.items()}
 
     async def has_sources(self) -> bool:
-        return bool(await self._link.call(self._redis.exists(f"{self._root}:sources")))
+        return bool(await self._link.call(self._redis.exists(self._keys.of("sources"))))
 
     async def put_source(self, name: str, listing: bytes | None) -> None:
         if listing is None:
-            await self._link.call(self._redis.hdel(f"{self._root}:sources", name))
+            await self._link.call(self._redis.hdel(self._keys.of("sources"), name))
         else:
             await self._link.call(self._redis.sadd(self._index, self.name))
-            await self._link.call(self._redis.hset(f"{self._root}:sources", name, listing))
+            await self._link.call(self._redis.hset(self._keys.of("sources"), name, listing))

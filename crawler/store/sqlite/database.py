@@ -20,6 +20,16 @@ T = TypeVar("T")
 Connection = sqlite3.Connection
 
 _PATIENCE = 10.0
+_OLDEST = (3, 24)
+"""The first with upserts. RHEL 9 has 3.34, so use nothing newer here, such as RETURNING."""
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=NORMAL",
+    # Some builds overwrite every freed page, which makes dropping a large job write it all once more.
+    "secure_delete=FAST",
+    # On macOS a plain fsync leaves the data in the drive's cache.
+    "fullfsync=ON",
+)
 
 
 def wall_clock() -> int:
@@ -30,6 +40,11 @@ class Database:
     def __init__(self, path: Path | None, clock: Callable[[], int]) -> None:
         self._clock = clock
         self.label = f"the embedded store {path or 'in memory'}"
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(
+                f"The embedded store needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or later, and this Python has "
+                f"{sqlite3.sqlite_version}. Use a Python with a newer one, or give --redis."
+            )
         try:
             if path:
                 # Proxy passwords live here. SQLite gives its side files the same mode.
@@ -41,9 +56,7 @@ class Database:
             raise StoreError(f"Cannot open {self.label}: {error}. Set engine.state_dir.") from None
 
     async def prepare(self) -> None:
-        # Some builds overwrite every freed page, which makes dropping a large job write it all once more.
-        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=FAST"
-        await self._retry(lambda: self._db.executescript(pragmas))
+        await self._retry(lambda: self._db.executescript("".join(f"PRAGMA {pragma};" for pragma in _PRAGMAS)))
         found = await self.read(_format)
         check_format(found, self.label)
         if not found:

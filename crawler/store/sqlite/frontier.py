@@ -243,11 +243,9 @@ class Frontier:
         return Receipt.ACCEPTED if not session or self._advance(session) else Receipt.SESSION_IDLE
 
     def _dismiss(self, member: str, *, crashed: bool) -> None:
-        for row in self.run(
-            "UPDATE requests SET crashes = crashes + ? WHERE job = ? AND member = ? AND place = 'claimed' "
-            "RETURNING rowid, lane, session",
-            (crashed, self.job, member),
-        ).fetchall():
+        held = "job = ? AND member = ? AND place = 'claimed'"
+        self.run(f"UPDATE requests SET crashes = crashes + ? WHERE {held}", (crashed, self.job, member))
+        for row in self.run(f"SELECT rowid, lane, session FROM requests WHERE {held}", (self.job, member)).fetchall():
             self._push(*row)
         self.run("DELETE FROM workers WHERE job = ? AND member = ?", (self.job, member))
         if self.seeder == member:

@@ -41,7 +41,8 @@ def take(db: Connection, now: int, job: int, output: str, reader: str, size: int
 
 
 def _new_batch(db: Connection, job: int) -> int:
-    return int(db.execute("UPDATE jobs SET serial = serial + 1 WHERE id = ? RETURNING serial", (job,)).fetchall()[0][0])
+    db.execute("UPDATE jobs SET serial = serial + 1 WHERE id = ?", (job,))
+    return int(db.execute("SELECT serial FROM jobs WHERE id = ?", (job,)).fetchone()[0])
 
 
 def _steal(db: Connection, job: int, output: str, before: int) -> tuple[int, int, int] | None:

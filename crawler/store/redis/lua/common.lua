@@ -1,5 +1,6 @@
 -- Included first by every script.
 -- KEYS[1] is a job's or a pool's root key. All other keys extend it, and so share its hash tag.
+-- The caller declares them too (keys.py), but for lanes and backlogs, whose names a script finds as it runs.
 -- ARGV[1] is the input, as msgpack.
 local call = redis.call
 local root = KEYS[1]

@@ -1,3 +1,3 @@
 #!lua flags=allow-oom
 -- Gives WAIT a write to wait for, which a full Redis still takes. No input or output.
-redis.call('SET', KEYS[1] .. ':replicated', '', 'PX', 1000)
+redis.call('SET', KEYS[1], '', 'PX', 1000)
