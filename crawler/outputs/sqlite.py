@@ -93,6 +93,8 @@ class SqliteOutput(RecordedOutput):
         with reporting(self.label, sqlite3.Error):
             if self._connection is None:
                 self._connection = self._connect()
+                # On macOS a plain fsync leaves the data in the drive's cache.
+                self._connection.execute("PRAGMA fullfsync=ON")
             self._connection.execute(
                 f"CREATE TABLE IF NOT EXISTS {RECORDS_TABLE} "
                 "(target TEXT PRIMARY KEY COLLATE NOCASE, record TEXT NOT NULL)"

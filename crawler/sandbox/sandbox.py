@@ -103,13 +103,14 @@ class Sandbox:
         return Path(path)
 
     def _certify(self, folder: Path) -> ssl.SSLContext:
-        import trustme
+        from crawler.sandbox.certificates import certify
 
-        authority = trustme.CA()
-        self.ca_file = folder / "ca.pem"
-        authority.cert_pem.write_to_path(self.ca_file)
+        certificates = certify(["localhost", *self._addresses, *self._hosts])
+        self.ca_file, server_file = folder / "ca.pem", folder / "server.pem"
+        self.ca_file.write_bytes(certificates.authority)
+        server_file.write_bytes(certificates.server)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert("localhost", *self._addresses, *self._hosts).configure_cert(context)
+        context.load_cert_chain(server_file)
         return context
 
     def _listen(self, network: Network, context: ssl.SSLContext | None) -> None:

@@ -1,7 +1,7 @@
 """What only the embedded store has: a file, a lock, and rows that do not expire unaided."""
 
-import re
 import asyncio
+import re
 import sqlite3
 import stat
 import sys
@@ -15,7 +15,6 @@ from crawler.store import open_store
 from crawler.store.base import FORMAT
 from crawler.store.job import End, Receipt
 from crawler.store.sqlite import SqliteStore
-from tests.support.runs import ROOT
 from tests.support.runs import ROOT
 from tests.support.stores import HOUR, Worker, commit, counts, entries, entry, lines, logged, start_job
 
