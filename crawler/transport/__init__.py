@@ -1,9 +1,10 @@
-"""Fetching: the only client-side user of aiohttp, which is imported when a transport is first opened."""
+"""One request, or one raw tunnel, through one exit. Nothing here retries, follows a redirect or keeps a cookie."""
 
 from crawler.settings.schema import Settings
 from crawler.transport.addresses import is_private_host
 from crawler.transport.base import Fault, FetchError, PacedTransport, Transport, Trip
 from crawler.transport.cache import HttpCache
+from crawler.transport.client import HttpTransport
 from crawler.transport.sources import read_source, source_label
 from crawler.transport.tunnel import Dialer
 from crawler.transport.vendors import vendor_answer
@@ -13,6 +14,7 @@ __all__ = [
     "Fault",
     "FetchError",
     "HttpCache",
+    "HttpTransport",
     "PacedTransport",
     "Transport",
     "Trip",
@@ -30,6 +32,4 @@ def open_transport(settings: Settings) -> PacedTransport:
         from crawler.transport.custom import load_transport
 
         return load_transport(settings.engine.transport, settings)
-    from crawler.transport.client import HttpTransport
-
     return HttpTransport(settings)

@@ -17,7 +17,7 @@ class FetchError(CrawlerError):
     - proxy: the proxy's own (unreachable, refused, 407, connect timeout, spoke nonsense);
     - gateway: the proxy answered that it could not or would not reach the site, or never opened the tunnel;
     - network: a timeout, reset or cut body, or a direct connection that failed;
-    - stale: a kept-alive connection was closed before any answer; nobody's;
+    - stale: a kept-alive connection was closed before any answer, and the request is safe to repeat; nobody's;
     - certificate: the site's certificate is bad as seen through a proxy, which may be forging it;
     - browser: the page hung or crashed, or the browser died; it costs an attempt, and is no exit's;
     - request: trying again cannot help (a limit, a bad certificate with no proxy, a forbidden address).
@@ -41,7 +41,11 @@ class Transport(Protocol):
 
 
 class Trip(Protocol):
-    """The engine's side of one fetch."""
+    """The caller's side of one fetch: its rules, its turn to send, and its count of bytes.
+
+    A trip may also have `timeout: float | None`, to give up sooner than the settings would: the seconds allowed for
+    connecting with its handshakes, for the first byte, and for any silence after that.
+    """
 
     allow_private: bool
     """Whether the URL may lead to a loopback, private or link-local address."""
@@ -57,7 +61,7 @@ class Trip(Protocol):
 
 
 class PacedTransport(Protocol):
-    """The form that the engine drives: a transport that says when its request leaves."""
+    """A transport that connects first and then waits for its turn, so that requests leave at the right pace."""
 
     exact: bool
     """Whether the request leaves the moment that `trip.clear()` returns, with no handshake still to come."""

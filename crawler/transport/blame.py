@@ -18,7 +18,7 @@ from crawler.transport.base import FetchError
 _PROXY_SOFTWARE = re.compile(r"tinyproxy|squid|privoxy|3proxy|mitmproxy", re.IGNORECASE)
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException | None) -> str:
     if isinstance(error, TimeoutError):
         return "timed out"
     if isinstance(error, ssl.SSLCertVerificationError):
@@ -44,6 +44,10 @@ def without_password(text: str, proxy: Proxy | None) -> str:
 
 def authentication_failed(detail: str) -> FetchError:
     return FetchError(f"proxy authentication failed ({detail}); check its user name and password", "proxy", sent=False)
+
+
+def wrong_protocol(name: str) -> FetchError:
+    return FetchError(f"the proxy does not speak {name}; check its scheme and port", "proxy", sent=False)
 
 
 def proxy_answer(status: int, headers: MultiMapping[str]) -> FetchError | None:

@@ -1,30 +1,29 @@
-"""The default transport: one request, through one exit, on a kept-alive connection.
+"""The built-in transport: one request, through one exit, on a kept-alive connection.
 
-It drives aiohttp's protocol and parser without `ClientSession`. The session sends a dropped request again
-unasked, has no moment between connecting and sending at which to keep the pace, does not speak SOCKS,
-loses header bytes that are not UTF-8, and puts proxy passwords in its errors.
+It is not built on a general client, because those send a dropped request again unasked, have no moment between
+connecting and sending at which to keep the pace, and put proxy passwords in their errors.
 """
 
 import asyncio
 import math
+import ssl
 from time import monotonic
-
-from aiohttp.http import HttpProcessingError
-from aiohttp.http_exceptions import BadStatusLine
 
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
+from crawler.transport.answers import Answer, NotHttp
 from crawler.transport.base import FetchError, Trip
-from crawler.transport.blame import describe, proxy_answer
-from crawler.transport.connection import FAILURES, Connection
-from crawler.transport.dialer import dial
-from crawler.transport.handshakes import wrong_protocol
+from crawler.transport.blame import describe, proxy_answer, wrong_protocol
+from crawler.transport.connection import Connection, Dropped
 from crawler.transport.idle import IdleConnections, idle_capacity
 from crawler.transport.messages import Origin, forwards, split_url, write_request
-from crawler.transport.trips import check_url, unpaced_trip
+from crawler.transport.trips import unpaced_trip
 from crawler.transport.tunnel import Dialer
 from crawler.web import Request, Response
 
+_IDEMPOTENT = frozenset(("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"))
+# A request that cannot be repeated must not meet the server's idle timeout, and the shortest in common use is 2 s.
+_FRESH_SECONDS = 1.5
 # No server's idle timeout is this short: a connection that ends sooner was turned away.
 _TURNED_AWAY_SECONDS = 0.5
 _ONE_SHOT_SECONDS = 60.0
@@ -32,6 +31,8 @@ _ONE_SHOT_ENTRIES = 10_000
 
 
 class HttpTransport:
+    """Fetches over HTTP/1.1, directly or through an HTTP, HTTPS or SOCKS proxy. Close it when you are done."""
+
     exact = True
     """The request leaves the moment that `trip.clear()` returns."""
 
@@ -47,108 +48,122 @@ class HttpTransport:
         """The sites and forwarding proxies that close after each answer without saying so, and until when."""
 
     async def fetch(self, request: Request, proxy: Proxy | None = None) -> Response:
-        """Fetch at once, outside any engine."""
+        """Fetch at once. Called from a user's transport, it keeps the crawl's rule on private addresses."""
         return await self.exchange(request, proxy, unpaced_trip(request.allow_private or self._allow_private))
 
     async def exchange(self, request: Request, proxy: Proxy | None, trip: Trip) -> Response:
-        origin, path = split_url(request.url)
-        check_url(request.url, origin, self._limits, trip)
+        """Connect, wait for the trip's turn, and fetch."""
+        origin, path = split_url(request.url, self._limits.url, trip.allow_private)
         forwarder = proxy if proxy and forwards(proxy, origin) else None
         data = write_request(request, origin, path, forwarder)
+        patience: float | None = getattr(trip, "timeout", None)
+        repeatable = request.method in _IDEMPOTENT
 
         # A direct connection that was opened unchecked may lead to a private address.
         route = (origin, proxy or trip.allow_private)
         peer = forwarder.address if forwarder else origin
         time_left = self._timeout
-        connection = self._idle.take(route)
+        connection = self._idle.take(route) if repeatable else self._idle.take(route, _FRESH_SECONDS)
         if connection is None:
-            connection = await dial(self._dialer, self._limits, origin, proxy, trip.allow_private)
-            time_left -= monotonic() - connection.opened_at
-        first_reuse = connection.requests == 1
+            started = monotonic()
+            connection = await self._connect(origin, proxy, trip.allow_private, patience)
+            time_left -= monotonic() - started
+        answer = Answer(self._limits, head_only=request.method == "HEAD")
         try:
             await trip.clear()
             if not connection.usable:
-                raise _closed_unused(connection, forwarder)
-            response = await self._send(connection, request, data, forwarder, trip, time_left)
-        except BaseException as error:
+                raise self._closed_unused(connection, peer)
+            try:
+                body = await connection.round_trip(data, answer, time_left, patience)
+            except (Dropped, NotHttp) as error:
+                raise self._no_answer(error, connection, peer, repeatable) from None
+            finally:
+                trip.count(len(data) + answer.received)
+            if forwarder and answer.status > 400 and (failure := proxy_answer(answer.status, answer.headers)):
+                raise failure
+        except BaseException:
             connection.abort()
-            if isinstance(error, FetchError) and error.fault == "stale":
-                idle = (connection.lost_at or monotonic()) - connection.last_read
-                if forwarder or (first_reuse and idle < _TURNED_AWAY_SECONDS):
-                    self._note_one_shot(peer)
             raise
-        if connection.usable and self._worth_keeping(proxy, peer, response):
+        if answer.keep_alive and connection.usable and self._worth_keeping(proxy, peer, answer):
             self._idle.put(route, connection)
         else:
             connection.abort()
-        return response
-
-    def _note_one_shot(self, peer: str | Origin) -> None:
-        if len(self._one_shot) >= _ONE_SHOT_ENTRIES:
-            self._one_shot.clear()
-        # A site may only have been restarting, and its handshakes are dear.
-        self._one_shot[peer] = monotonic() + _ONE_SHOT_SECONDS if isinstance(peer, Origin) else math.inf
-
-    def _worth_keeping(self, proxy: Proxy | None, peer: str | Origin, response: Response) -> bool:
-        if self._closed or (proxy and proxy.rotating):
-            return False
-        # A stale connection wastes the exit's turn, and would break every chain of redirects at its second hop.
-        if self._one_shot and self._one_shot.get(peer, 0) > monotonic():
-            return False
-        return isinstance(peer, Origin) or "tinyproxy" not in response.headers.get("Via", "")
-
-    async def _send(
-        self,
-        connection: Connection,
-        request: Request,
-        data: bytes,
-        forwarder: Proxy | None,
-        trip: Trip,
-        time_left: float,
-    ) -> Response:
-        failure: FetchError | None
-        try:
-            async with asyncio.timeout(time_left):
-                message, body = await connection.round_trip(data, head_only=request.method == "HEAD")
-        except FAILURES as error:
-            failure = self._failure(error, connection, forwarder)
-        else:
-            failure = proxy_answer(message.code, message.headers) if forwarder and message.code > 400 else None
-        finally:
-            trip.count(len(data) + connection.received)
-        # Raised out here so that it has no context: the original error may quote what a proxy said.
-        if failure:
-            raise failure
-        response = Response(request.url, status=message.code, headers=message.headers, body=body, request=request)
+        response = Response(request.url, status=answer.status, headers=answer.headers, body=body, request=request)
         response.max_size = self._limits.body
         return response
-
-    def _failure(self, error: Exception, connection: Connection, forwarder: Proxy | None) -> FetchError:
-        if isinstance(error, TimeoutError):
-            limit = f"engine.timeout ({self._timeout:g} s)"
-            if connection.trickled(self._timeout):
-                return FetchError(f"the body was still trickling in at {limit}", "request")
-            return FetchError(f"timed out: no {'whole body' if connection.answered else 'answer'} in {limit}")
-        if connection.answered:
-            return FetchError("the body was cut short")
-        if isinstance(error, HttpProcessingError):
-            if forwarder and connection.requests == 1 and isinstance(error.__cause__, BadStatusLine):
-                return wrong_protocol("HTTP")
-            return FetchError("the answer is not valid HTTP")
-        if connection.requests > 1 and not connection.received:
-            return FetchError("a kept-alive connection was closed before any answer", "stale")
-        return FetchError(f"no answer: {describe(error)}")
 
     async def close(self) -> None:
         self._closed = True
         self._idle.clear()
         await asyncio.sleep(0)  # The loop closes aborted sockets on its next turn.
 
+    async def _connect(
+        self, origin: Origin, proxy: Proxy | None, allow_private: bool, patience: float | None
+    ) -> Connection:
+        loop, dialer = asyncio.get_running_loop(), self._dialer
+        timeout = min(dialer.timeout, patience or math.inf)
+        deadline = loop.time() + timeout
+        if proxy and forwards(proxy, origin):
+            reader, writer = await dialer.connect_to_proxy(proxy, timeout)
+        else:
+            host, port = origin.host, origin.port
+            reader, writer = await dialer.tunnel(host, port, proxy, allow_private=allow_private, timeout=timeout)
+        connection = Connection(writer, self._timeout)
+        try:
+            if reader.at_eof() or writer.is_closing():
+                connection.abort()
+            elif origin.tls:
+                async with asyncio.timeout_at(deadline):
+                    name = origin.host.rstrip(".")
+                    secured = await loop.start_tls(writer.transport, connection, dialer.tls, server_hostname=name)
+                connection.attach(secured or writer.transport)
+            else:
+                connection.attach(writer.transport)
+        except BaseException as error:
+            connection.abort()
+            if not isinstance(error, OSError):
+                raise
+            reason = f"cannot connect to {origin.authority}: {describe(error)}"
+            if not isinstance(error, ssl.SSLCertVerificationError):
+                raise FetchError(reason, sent=False) from None
+            reason += "; trust its issuer with SSL_CERT_FILE, or see network.verify_tls"
+            raise FetchError(reason, "certificate" if proxy else "request", sent=False) from None
+        return connection
 
-def _closed_unused(connection: Connection, forwarder: Proxy | None) -> FetchError:
-    lifetime = (connection.lost_at or monotonic()) - connection.opened_at
-    if connection.requests or lifetime > _TURNED_AWAY_SECONDS:
-        return FetchError("the connection was closed while the request waited for its turn", "stale")
-    if forwarder:
-        return FetchError("the proxy closed the connection as soon as it was open", "proxy")
-    return FetchError("the connection was closed as soon as it was open")
+    def _closed_unused(self, connection: Connection, peer: str | Origin) -> FetchError:
+        """The error for a connection that was closed before the request could be written."""
+        if connection.requests or (connection.lost_at or monotonic()) - connection.opened_at > _TURNED_AWAY_SECONDS:
+            self._note_stale(connection, peer, connection.requests)
+            return FetchError("the connection was closed while the request waited for its turn", "stale", sent=False)
+        if isinstance(peer, Origin):
+            return FetchError("the connection was closed as soon as it was open", sent=False)
+        return FetchError("the proxy closed the connection as soon as it was open", "proxy", sent=False)
+
+    def _no_answer(self, error: FetchError, connection: Connection, peer: str | Origin, repeatable: bool) -> FetchError:
+        """The error for a request that was written, and got nothing or nonsense."""
+        answered_before = connection.requests - 1
+        if isinstance(error, Dropped) and answered_before:
+            self._note_stale(connection, peer, answered_before)
+            reason = "a kept-alive connection was closed before any answer"
+            return FetchError(reason, "stale" if repeatable else "network")
+        if isinstance(error, NotHttp) and not answered_before and not isinstance(peer, Origin):
+            return FetchError(wrong_protocol("HTTP").reason, "proxy")
+        return FetchError(error.reason)
+
+    def _note_stale(self, connection: Connection, peer: str | Origin, answers: int) -> None:
+        """Remember a peer that seems to close after each answer."""
+        if len(self._one_shot) >= _ONE_SHOT_ENTRIES:
+            self._one_shot.clear()
+        if not isinstance(peer, Origin):
+            self._one_shot[peer] = math.inf
+        elif answers == 1 and (connection.lost_at or monotonic()) - connection.last_read < _TURNED_AWAY_SECONDS:
+            # A site may only have been restarting, and its handshakes are dear.
+            self._one_shot[peer] = monotonic() + _ONE_SHOT_SECONDS
+
+    def _worth_keeping(self, proxy: Proxy | None, peer: str | Origin, answer: Answer) -> bool:
+        if self._closed or (proxy and proxy.rotating):
+            return False
+        # A stale connection wastes the exit's turn, and would break every chain of redirects at its second hop.
+        if self._one_shot and self._one_shot.get(peer, 0) > monotonic():
+            return False
+        return isinstance(peer, Origin) or "tinyproxy" not in answer.headers.get("Via", "")

@@ -1,21 +1,11 @@
-"""One HTTP/1.1 connection: aiohttp's protocol and parser, with the crawler's limits and byte counts."""
+"""One HTTP/1.1 connection: it sends a request, and waits for the answer within the timeouts."""
 
 import asyncio
 from time import monotonic
-from typing import Any, cast
 
-from aiohttp import ClientError, StreamReader
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.http import HttpProcessingError, RawResponseMessage
-from aiohttp.http_exceptions import LineTooLong
-
-from crawler.settings.schema import LimitSettings
+from crawler.transport.answers import Answer
 from crawler.transport.base import FetchError
-from crawler.transport.decoding import BodyDecoder, too_large
-from crawler.transport.lenient_http import ForgivingParser
-
-FAILURES = (ClientError, HttpProcessingError, OSError)
-"""What reading a response can raise besides FetchError."""
+from crawler.transport.blame import describe
 
 # A body that is still arriving at the timeout, in bytes a second below this, is not a slow proxy's doing.
 _TRICKLE_RATE = 2048
@@ -23,117 +13,111 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _REDIRECT_BODY_SECONDS = 1.0
 
 
-class Connection(ResponseHandler):
-    def __init__(self, loop: asyncio.AbstractEventLoop, limits: LimitSettings) -> None:
-        super().__init__(loop)
-        self._limits = limits
-        self._reset = self._head_only = False
-        self._body_reads = 0
-        self.writer: asyncio.StreamWriter | None = None
-        self.opened_at = monotonic()
+class Dropped(FetchError):
+    """The connection was closed after the request was written, and before a byte of the answer."""
+
+
+class Connection(asyncio.Protocol):
+    """Takes over an open stream, and carries one request at a time."""
+
+    def __init__(self, stream: asyncio.StreamWriter, timeout: float) -> None:
+        self._stream = stream  # It closes its socket when it is collected.
+        self._transport = stream.transport
+        self._timeout = timeout
+        self._loop = asyncio.get_running_loop()
+        self._answer: Answer | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._failure: FetchError | None = None
+        self._cause_of_loss: Exception | None = None
+        self._reads = 0
+        self.opened_at = self.last_read = monotonic()
         self.lost_at: float | None = None
-        self.last_read = 0.0
         self.requests = 0
-        self.received = 0
-        """Bytes read since the last request was sent."""
-        self.answered = False
-        """Whether that request's status and headers are in."""
+
+    def attach(self, transport: asyncio.WriteTransport) -> None:
+        """Start to use the stream's transport, or the TLS layer on top of it."""
+        self._transport = transport
+        transport.set_protocol(self)
 
     @property
     def usable(self) -> bool:
-        return self.is_connected() and not self.should_close
+        return self.lost_at is None and not self._transport.is_closing()
 
-    def trickled(self, seconds: float) -> bool:
-        """Whether, that long after the request, the body is still coming drop by drop."""
-        still_coming = self._body_reads >= 3 and monotonic() - self.last_read < seconds / 2
-        return still_coming and self.received < _TRICKLE_RATE * seconds
+    def abort(self) -> None:
+        self.lost_at = self.lost_at or monotonic()
+        self._transport.abort()
+        self._stream.transport.abort()
 
-    async def round_trip(self, data: bytes, *, head_only: bool) -> tuple[RawResponseMessage, bytes]:
-        """Send a request, and read its answer with the body decoded."""
+    async def round_trip(self, request: bytes, answer: Answer, time_left: float, patience: float | None) -> bytes:
+        """Send the request, fill in `answer` and return its body. `patience` is the longest silence to bear."""
         self.requests += 1
-        self.received = self._body_reads = 0
-        self.answered = False
-        self._head_only = head_only
-        self._parser = cast(Any, ForgivingParser(self._new_parser(), self._new_parser))
-        assert self.transport is not None
-        self.transport.write(data)
-        message, payload = await self._read_head()
-        if payload.at_eof():
-            return message, b""
-        if message.code in _REDIRECTS and "Location" in message.headers:
-            return message, await self._read_redirect_body(message, payload)
-        return message, await self._read_body(message, payload)
-
-    def _new_parser(self) -> Any:
-        limit = self._limits.headers
-        self.set_response_params(
-            skip_payload=self._head_only,
-            read_until_eof=True,
-            auto_decompress=False,
-            max_line_size=limit,
-            max_field_size=limit,
-            max_headers=limit,
-        )
-        return self._parser
-
-    async def _read_redirect_body(self, message: RawResponseMessage, payload: StreamReader) -> bytes:
-        """A browser follows a redirect whatever becomes of its body, which is read only to keep the connection."""
+        self._answer, self._reads = answer, 0
+        self._transport.write(request)
         try:
-            async with asyncio.timeout(_REDIRECT_BODY_SECONDS):
-                return await self._read_body(message, payload)
-        except (FetchError, *FAILURES):
-            self.abort()
+            await self._wait(answer, time_left, patience)
+            return answer.body(reset=isinstance(self._cause_of_loss, ConnectionResetError))
+        except FetchError:
+            # A browser follows a redirect whatever becomes of its body, which is read only to keep the connection.
+            if not _is_redirect(answer):
+                raise
+            answer.keep_alive = False
             return b""
+        finally:
+            self._answer = None
 
-    async def _read_head(self) -> tuple[RawResponseMessage, StreamReader]:
-        try:
-            message, payload = await self.read()
-            while message.code < 200 and message.code != 101:
-                message, payload = await self.read()
-        except HttpProcessingError as error:
-            if isinstance(error.__cause__, LineTooLong):
-                raise self._headers_too_large() from None
-            raise
-        if message.code == 101:
-            raise FetchError("the site switched to another protocol (status 101)", "request")
-        limit = self._limits.headers
-        if self.received > limit and sum(len(k) + len(v) + 4 for k, v in message.raw_headers) > limit:
-            raise self._headers_too_large()
-        return message, payload
+    async def _wait(self, answer: Answer, time_left: float, patience: float | None) -> None:
+        sent_at = monotonic()
+        deadline = sent_at + time_left
+        while not (answer.complete or self._failure or self.lost_at):
+            now = monotonic()
+            if _is_redirect(answer):
+                deadline = min(deadline, now + _REDIRECT_BODY_SECONDS)
+            if now >= deadline:
+                raise self._timed_out(answer)
+            until = min(deadline, max(sent_at, self.last_read) + patience) if patience else deadline
+            if now >= until:
+                raise FetchError(f"timed out: no {'more of the body' if answer.status else 'answer'} in {patience:g} s")
+            self._waiter = self._loop.create_future()
+            timer = self._loop.call_later(until - now + 0.001, self._wake)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+        if self._failure:
+            raise self._failure
+        if not answer.status:
+            raise (FetchError if answer.received else Dropped)(f"no answer: {describe(self._cause_of_loss)}")
 
-    async def _read_body(self, message: RawResponseMessage, payload: StreamReader) -> bytes:
-        length = message.headers.get("Content-Length", "")
-        if length.isdecimal() and float(length) > self._limits.body:
-            raise too_large(self._limits.body)
-        decoder = BodyDecoder(",".join(message.headers.getall("Content-Encoding", ())), self._limits.body)
-        while not payload.at_eof():
-            decoder.feed(await payload.readany())
-            self._body_reads += 1
-        if self._reset and not length and not message.chunked:
-            # Only the close marks the end of such a body, and a reset is no close.
-            raise ConnectionResetError
-        return decoder.finish()
+    def _timed_out(self, answer: Answer) -> FetchError:
+        limit = f"engine.timeout ({self._timeout:g} s)"
+        still_coming = answer.status and self._reads >= 3 and monotonic() - self.last_read < self._timeout / 2
+        if still_coming and answer.received < _TRICKLE_RATE * self._timeout:
+            return FetchError(f"the body was still trickling in at {limit}", "request")
+        return FetchError(f"timed out: no {'whole body' if answer.status else 'answer'} in {limit}")
 
-    def _headers_too_large(self) -> FetchError:
-        return FetchError(f"the headers are larger than limits.headers ({self._limits.headers} bytes)", "request")
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
     def data_received(self, data: bytes) -> None:
-        self.received += len(data)
+        answer = self._answer
+        if answer is None or answer.complete or self._failure:
+            # Nobody asked for this, so where the next answer would begin is in doubt.
+            self.abort()
+            return
+        self._reads += 1
         self.last_read = monotonic()
-        super().data_received(data)
-        # aiohttp leaves a body whose framing is broken waiting for more.
-        if self._exception and self._payload is not None and not self._payload.is_eof():
-            self._payload.set_exception(self._exception)
-        # aiohttp limits each header, but not their sum.
-        if not self.answered and self.received > self._limits.headers and self.transport:
-            self.set_exception(self._headers_too_large())
-            self.transport.pause_reading()
+        try:
+            answer.feed(data)
+        except FetchError as error:
+            self._failure = error
+        if answer.complete or self._failure or answer.status in _REDIRECTS:
+            self._wake()
 
-    def feed_data(self, data: Any, size: int = 0) -> None:
-        self.answered = self.answered or data[0].code >= 200
-        super().feed_data(data, size)
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lost_at, self._cause_of_loss = self.lost_at or monotonic(), exc
+        self._wake()
 
-    def connection_lost(self, exc: BaseException | None) -> None:
-        self.lost_at = monotonic()
-        self._reset = isinstance(exc, ConnectionResetError)
-        super().connection_lost(exc)
+
+def _is_redirect(answer: Answer) -> bool:
+    return answer.status in _REDIRECTS and "Location" in answer.headers

@@ -4,24 +4,37 @@ import asyncio
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from crawler.base.errors import LimitExceeded, UsageError
+from crawler.base.logs import get_logger
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
+from crawler.transport.answers import too_large
 from crawler.transport.base import FetchError, Transport, Trip
 from crawler.transport.blame import proxy_answer, without_password
-from crawler.transport.decoding import too_large
 from crawler.transport.messages import forwards, split_url
-from crawler.transport.trips import check_url, handing_on
+from crawler.transport.trips import handing_on
 from crawler.web import Request, Response
+
+# Mistakes in the transport's own code, which no retry will mend.
+_BUGS = (
+    *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError),
+    *(NameError, NotImplementedError, RecursionError, SyntaxError, TypeError),
+)
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), f"{Path(__file__).parents[1]}{os.sep}", "<")
 
 
 class AdaptedTransport:
+    """A user's transport, with the limits, the address rule and the translation of errors that ours has."""
+
     exact = False
     """The request leaves some time after `trip.clear()`: the transport may still have to connect."""
 
@@ -29,10 +42,10 @@ class AdaptedTransport:
         self._transport = transport
         self._timeout = settings.engine.timeout
         self._limits = settings.limits
+        self._reported: set[str] = set()
 
     async def exchange(self, request: Request, proxy: Proxy | None, trip: Trip) -> Response:
-        origin, _ = split_url(request.url)
-        check_url(request.url, origin, self._limits, trip)
+        origin, _ = split_url(request.url, self._limits.url, trip.allow_private)
         await trip.clear()
         trip.count(len(request.url) + len(request.body) + _size(request.headers.items()))
         with handing_on(trip):
@@ -57,10 +70,7 @@ class AdaptedTransport:
         except TimeoutError:
             failure = FetchError(f"timed out: no answer in engine.timeout ({self._timeout:g} s)")
         except Exception as error:
-            # Clients name their errors alike: ProxyError, ProxyConnectionError, ClientHttpProxyError.
-            proxys_own = proxy and "proxy" in type(error).__name__.lower()
-            reason = without_password(f"{type(error).__name__}: {error}", proxy)[:300]
-            failure = FetchError(reason, "gateway" if proxys_own else "network")
+            failure = self._translate(error, proxy)
         else:
             if isinstance(response, Response):
                 return response
@@ -68,6 +78,21 @@ class AdaptedTransport:
             failure = FetchError(f"the transport's fetch() returned {kind}, not a Response", "request")
         # Raised out here so that it has no context: the original error may hold the password.
         raise failure
+
+    def _translate(self, error: Exception, proxy: Proxy | None) -> FetchError:
+        reason = without_password(f"{type(error).__name__}: {error}", proxy)[:300]
+        if not isinstance(error, _BUGS):
+            # Clients name their errors alike: ProxyError, ProxyConnectionError, ClientHttpProxyError.
+            return FetchError(reason, "gateway" if proxy and "proxy" in type(error).__name__.lower() else "network")
+        # The user's last line, not a library's. Its text is not shown, as it may hold a key.
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next((one for one in reversed(frames) if not one.filename.startswith(_LIBRARIES)), frames[-1])
+        place = f"{frame.filename}, line {frame.lineno}"
+        reason = f"the transport has a bug at {place}: {reason}"
+        if place not in self._reported:
+            self._reported.add(place)
+            get_logger().error("Requests fail until the transport is corrected", cause=reason)
+        return FetchError(reason, "request")
 
     async def close(self) -> None:
         if (close := getattr(self._transport, "close", None)) and inspect.isawaitable(closing := close()):

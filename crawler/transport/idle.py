@@ -34,7 +34,7 @@ def idle_capacity(concurrency: int) -> int:
 
 
 class IdleConnections:
-    """When it is full, the connection that has been idle longest is closed."""
+    """Idle connections by their route. When it is full, the connection that has been idle longest is closed."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -42,8 +42,9 @@ class IdleConnections:
         self._by_age: dict[Connection, tuple[Hashable, float]] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    def take(self, route: Hashable) -> Connection | None:
-        while connections := self._by_route.get(route):
+    def take(self, route: Hashable, max_idle: float = _MAX_IDLE_SECONDS) -> Connection | None:
+        """The connection that was used last, unless it has been idle for too long."""
+        while (connections := self._by_route.get(route)) and monotonic() - connections[-1].last_read < max_idle:
             connection = connections.pop()
             if not connections:
                 del self._by_route[route]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from crawler.proxies import Proxy
-from crawler.transport.addresses import is_private_host
+from crawler.transport.addresses import is_private_host, private_address_error
 from crawler.transport.base import FetchError
-from crawler.transport.decoding import ACCEPT_ENCODING
 from crawler.web import Request
+from crawler.web.compression import ACCEPT_ENCODING
 
 _PORTS = {"http": 80, "https": 443}
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -20,6 +20,8 @@ _NOT_PASSED_ON = frozenset(("content-length", "transfer-encoding", "proxy-author
 
 
 class Origin(NamedTuple):
+    """The server that a URL names."""
+
     tls: bool
     host: str
     port: int
@@ -28,18 +30,27 @@ class Origin(NamedTuple):
     private: bool
 
 
-def split_url(url: str) -> tuple[Origin, str]:
-    """The origin, and the path with its query."""
+def split_url(url: str, max_length: int, allow_private: bool) -> tuple[Origin, str]:
+    """The origin, and the path with its query. Raises FetchError for a URL that may not be fetched."""
+    if len(url) > max_length:
+        raise _unsendable(f"the URL is longer than limits.url ({max_length} characters)")
     url = url.partition("#")[0]
     start = url.find("/", len("https://"))
-    return (_read_origin(url[:start]), url[start:]) if start > 0 else (_read_origin(url), "/")
+    origin, path = (_read_origin(url[:start]), url[start:]) if start > 0 else (_read_origin(url), "/")
+    if origin.private and not allow_private:
+        raise private_address_error(origin.host)
+    return origin, path
+
+
+def _unsendable(reason: str) -> FetchError:
+    return FetchError(reason, "request", sent=False)
 
 
 @lru_cache(maxsize=4096)
 def _read_origin(prefix: str) -> Origin:
     parts = urlsplit(prefix)
     if parts.scheme not in _PORTS or not parts.hostname:
-        raise FetchError("only http and https URLs can be fetched", "request")
+        raise _unsendable("only http and https URLs can be fetched")
     port = _PORTS[parts.scheme] if parts.port is None else parts.port
     authority = parts.netloc.rpartition("@")[2]
     return Origin(parts.scheme == "https", parts.hostname, port, authority, is_private_host(parts.hostname))
@@ -61,7 +72,7 @@ def proxy_login(proxy: Proxy) -> str:
 @lru_cache(maxsize=256)
 def _header_key(name: str) -> str:
     if not _TOKEN.fullmatch(name):
-        raise FetchError(f"{name!r} is not a valid header name", "request")
+        raise _unsendable(f"{name!r} is not a valid header name")
     return name.lower()
 
 
@@ -69,11 +80,11 @@ def write_request(request: Request, origin: Origin, path: str, forwarder: Proxy 
     """`forwarder` is the HTTP proxy that will read the request, where there is no tunnel."""
     method, body = request.method, request.body
     if method != "GET" and not _TOKEN.fullmatch(method):
-        raise FetchError(f"{method!r} is not a valid method", "request")
+        raise _unsendable(f"{method!r} is not a valid method")
     lines = {"host": f"Host: {origin.authority}\r\n"}
     for name, value in request.headers.items():
         if _LINE_BREAK.search(value):
-            raise FetchError(f"the {name} header holds a line break", "request")
+            raise _unsendable(f"the {name} header holds a line break")
         if (key := _header_key(name)) not in _NOT_PASSED_ON:
             lines[key] = f"{name}: {value}\r\n"
     lines.setdefault("accept", "Accept: */*\r\n")
@@ -88,4 +99,4 @@ def write_request(request: Request, origin: Origin, path: str, forwarder: Proxy 
         # Bytes that were not UTF-8 in a Set-Cookie were read as surrogates, and go back as they came.
         return head.encode("utf-8", "surrogateescape") + body
     except UnicodeEncodeError:
-        raise FetchError("a header holds text that cannot be encoded", "request") from None
+        raise _unsendable("a header holds text that cannot be encoded") from None

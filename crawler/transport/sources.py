@@ -10,6 +10,7 @@ from crawler.base.textfiles import read_text
 from crawler.proxies import DEFAULT_TIER, Proxy, parse_proxies, parse_proxy
 from crawler.settings.schema import Settings
 from crawler.transport.base import FetchError
+from crawler.transport.client import HttpTransport
 from crawler.web import Request, redirected
 
 _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#@]*)(.*)", re.IGNORECASE)
@@ -57,8 +58,6 @@ async def read_source(source: str, settings: Settings, tier: str = DEFAULT_TIER)
 
 async def _download(url: str, label: str, settings: Settings) -> bytes:
     """The list is fetched directly: it may be the only way to learn of a proxy."""
-    from crawler.transport.client import HttpTransport
-
     transport = HttpTransport(settings)
     try:
         # A connection that is not kept cannot be stale at the next hop.

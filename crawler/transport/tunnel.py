@@ -18,11 +18,16 @@ from crawler.transport.handshakes import ask_for_tunnel
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
+# What browsers offer, which unlike Python's default includes key exchange by RSA for old servers. It comes last.
+_CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:DHE+AES:RSA+AESGCM:RSA+AES:!aNULL:!aDSS:!PSK:!AESCCM:@SECLEVEL=1"
+# Connect to servers without secure renegotiation (RFC 5746). Python names this option from 3.12.
+_OP_LEGACY_SERVER_CONNECT = 0x4
+
 
 class Dialer:
     """Opens connections. It holds none: the caller closes the writer that it is given.
 
-    reader, writer = await Dialer(settings).tunnel("shop.example", 443, proxy)
+    For example: `reader, writer = await Dialer(settings).tunnel("shop.example", 443, proxy)`.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -36,6 +41,9 @@ class Dialer:
     @cached_property
     def tls(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        context.options |= _OP_LEGACY_SERVER_CONNECT
+        context.set_ciphers(_CIPHERS)
         context.set_alpn_protocols(["http/1.1"])
         if self._network.verify_tls:
             context.load_default_certs()

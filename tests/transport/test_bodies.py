@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crawler.settings.schema import LimitSettings
 from crawler.transport import FetchError
-from crawler.transport.decoding import BodyDecoder, zstd
-from tests.support.wire import answer, once
+from crawler.transport.answers import Answer
+from crawler.web.compression import zstd
+from tests.support.wire import NotedTrip, answer, once, replies
 
 PAGE = b"<p>" + random.Random(1).randbytes(50_000).hex().encode()
 CODINGS = [
@@ -27,10 +29,11 @@ CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
 def decode(coding, data, step=1 << 30, limit=1 << 20):
-    decoder = BodyDecoder(coding, limit)
-    for start in range(0, len(data), step):
-        decoder.feed(data[start : start + step])
-    return decoder.finish()
+    reply = answer(data, headers=[f"Content-Encoding: {coding}"])
+    read = Answer(LimitSettings(body=limit), head_only=False)
+    for start in range(0, len(reply), step):
+        read.feed(reply[start : start + step])
+    return read.body()
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -178,3 +181,47 @@ async def test_a_broken_chunk_ends_the_wait(serve, client):
         await peer.hang()
 
     assert "timed out" not in (await client.fail((await serve(script)).url)).reason
+
+
+@pytest.mark.parametrize(("name", "compress"), CODINGS)
+async def test_a_length_that_is_the_unpacked_size_is_forgiven_if_the_body_is_whole(serve, client, name, compress):
+    async def site(data, length):
+        return (await serve(once(answer(data, headers=[f"Content-Encoding: {name}"], length=length)))).url
+
+    for page in (PAGE, b"tiny"):
+        assert (await client.get(await site(compress(page), len(page)))).body == page
+    for data in (compress(PAGE)[:-1], compress(PAGE[:1000])):
+        assert (await client.fail(await site(data, len(PAGE)))).fault == "network"
+
+
+async def test_a_chunked_answer_keeps_its_connection_unless_more_follows_it(serve, client):
+    whole = CHUNKED + b"4;note=x\r\npage\r\n0\r\nTrailer: y\r\n\r\n"
+    site = await serve(replies(whole, whole + answer(b"unasked"), whole))
+    assert [(await client.get(site.url)).body for _ in range(3)] == [b"page"] * 3
+    assert site.connections == 2
+
+
+async def test_a_trips_own_timeout_bounds_every_silence_but_not_the_whole(serve, client):
+    async def slow(peer):
+        await once(b"HTTP/1.0 200 OK\r\n\r\n")(peer)
+        for _ in range(30):
+            await peer.send(b"x")
+            await asyncio.sleep(0.02)
+
+    trip = NotedTrip()
+    trip.timeout = 0.4
+    silent, stalled = await serve(lambda peer: peer.hang()), await serve(endless(CHUNKED, b"1\r\nx\r\n", 60))
+    whole, *errors = await asyncio.gather(
+        client.get((await serve(slow)).url, trip=trip),
+        client.fail(silent.url, trip=trip),
+        client.fail(stalled.url, trip=trip),
+        client.fail(silent.url.replace("http", "https"), trip=trip),
+        client.fail("https://shop.test/", silent.proxy(), trip),
+    )
+    assert whole.body == b"x" * 30
+    assert ["0.4 s" in error.reason for error in errors[:2]] == [True, True]
+    assert [(error.fault, error.sent) for error in errors[1:]] == [
+        ("network", True),
+        ("network", False),
+        ("gateway", False),
+    ]

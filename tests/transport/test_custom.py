@@ -2,13 +2,14 @@
 
 import pytest
 
+from crawler import HttpTransport, Request
 from crawler.base.errors import UsageError
 from crawler.proxies import Proxy
 from tests.support.wire import NotedTrip
 
 CODE = """
-import asyncio
-from crawler.web import Response
+import asyncio, json
+from crawler import HttpTransport, Request, Response
 
 class Echo:
     async def fetch(self, request, proxy):
@@ -26,6 +27,20 @@ class Configured(Echo):
 
     async def fetch(self, request, proxy):
         return Response(request.url, body=str(self.retries).encode())
+
+class Typo:
+    async def fetch(self, request, proxy):
+        return json.loads(proxy) if "library" in request.url else getattr(request, proxy.password)  # here
+
+class HandsOn:
+    def __init__(self):
+        self.http = HttpTransport()
+
+    async def fetch(self, request, proxy):
+        return await self.http.fetch(Request(request.params["to"]), proxy)
+
+    async def close(self):
+        await self.http.close()
 
 class Blocking:
     def fetch(self, request, proxy): ...
@@ -80,3 +95,26 @@ async def test_its_failures_are_translated(client_with):
 async def test_a_bad_one_is_named(client_with, spec, words):
     with pytest.raises(UsageError, match=words):
         client_with(engine={"transport": spec})
+
+
+async def test_a_bug_in_it_is_shown_once_with_its_line_and_is_not_retried(client_with, capsys):
+    client = client_with(engine={"transport": "own_transport.py:Typo"})
+    place = f"own_transport.py, line {CODE[: CODE.index('# here')].count(chr(10)) + 1}"
+    for path, name in (("own", "AttributeError"), ("library", "TypeError")):
+        error = await client.fail(f"http://shop.test/{path}", Proxy("http", "gw.test", 8000, "ann", "s3cret"))
+        assert (error.fault, f"{place}: {name}" in error.reason) == ("request", True)
+    shown = capsys.readouterr()
+    assert ((shown.err + shown.out).count(place), "s3cret" in shown.err + shown.out) == (1, False)
+
+
+async def test_what_it_hands_on_keeps_the_rule_on_private_addresses(serve, client_with):
+    site, client = await serve(), client_with(engine={"transport": "own_transport.py:HandsOn"})
+    error = await client.fail("http://shop.test/", trip=NotedTrip(allow_private=False), params={"to": site.url})
+    assert ("network.allow_private" in error.reason, site.connections) == (True, 0)
+    assert (await client.get("http://shop.test/", params={"to": site.url})).body == b"ok"
+
+
+async def test_the_built_in_transport_works_on_its_own(serve):
+    transport = HttpTransport()
+    assert (await transport.fetch(Request((await serve()).url))).body == b"ok"
+    await transport.close()

@@ -2,10 +2,12 @@
 
 import asyncio
 import gzip
+import ssl
 import subprocess
 import sys
 
 import pytest
+import trustme
 
 from crawler.base.errors import UsageError
 from tests.support.wire import NotedTrip, answer, http_proxy, once, replies
@@ -108,18 +110,30 @@ async def test_a_connection_that_closes_during_the_wait_is_stale(serve, client):
 
     site = await serve(script)
     await client.get(site.url)
-    assert (await client.fail(site.url, trip=NotedTrip(on_clear=wait))).fault == "stale"
+    error = await client.fail(site.url, trip=NotedTrip(on_clear=wait), method="POST")
+    assert (error.fault, error.sent) == ("stale", False)
 
 
-async def test_a_request_dropped_on_a_reused_connection_is_not_sent_again(serve, client):
+@pytest.mark.parametrize(("method", "fault"), [("GET", "stale"), ("POST", "network"), ("PATCH", "network")])
+async def test_a_request_dropped_on_a_reused_connection_is_not_sent_again(serve, client, monkeypatch, method, fault):
+    monkeypatch.setattr("crawler.transport.client._FRESH_SECONDS", 60)
+
     async def script(peer):
         await once(answer())(peer)
         await peer.request()
 
     site = await serve(script)
     await client.get(site.url)
-    assert (await client.fail(site.url)).fault == "stale"
-    assert (site.connections, len(site.requests)) == (1, 2)
+    error = await client.fail(site.url, method=method)
+    assert (error.fault, error.sent, site.connections, len(site.requests)) == (fault, True, 1, 2)
+
+
+async def test_a_post_is_not_risked_on_a_connection_that_has_long_been_idle(serve, client, monkeypatch):
+    monkeypatch.setattr("crawler.transport.client._FRESH_SECONDS", 0)
+    site = await serve()
+    for method, connections in (("GET", 1), ("GET", 1), ("POST", 2)):
+        await client.get(site.url, method=method)
+        assert site.connections == connections
 
 
 async def test_a_request_dropped_on_a_new_connection_is_a_network_fault(serve, client):
@@ -197,3 +211,31 @@ async def test_a_site_that_closes_after_each_answer_unannounced_wastes_only_one_
 async def test_a_switch_of_protocol_is_no_page(serve, client):
     site = await serve(once(b"HTTP/1.1 101 X\r\nUpgrade: websocket\r\nConnection: upgrade\r\n\r\n"))
     assert "status 101" in (await client.fail(site.url)).reason
+
+
+@pytest.mark.parametrize("cipher", ["AES128-GCM-SHA256", "AES256-SHA", "ECDHE-RSA-AES128-SHA"])
+async def test_an_old_tls_server_that_browsers_accept_is_fetched_and_verified(
+    serve, tls, authority, client_with, monkeypatch, cipher
+):
+    old = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    old.maximum_version = ssl.TLSVersion.TLSv1_2
+    old.set_ciphers(cipher)
+    authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA).configure_cert(old)
+    site = await serve(tls=old)
+    assert (await client_with().get(site.url)).status == 200
+    monkeypatch.delenv("SSL_CERT_FILE")
+    assert "certificate" in (await client_with().fail(site.url)).reason
+
+
+async def test_a_server_without_secure_renegotiation_gets_past_its_hello(serve, client):
+    """OpenSSL cannot play such a server, so this one sends only a hello with no extensions, and then an alert."""
+
+    async def script(peer):
+        await peer.reader.read(4096)
+        hello = b"\x03\x03" + bytes(32) + b"\x00" + b"\xc0\x2f" + b"\x00"
+        message = b"\x02" + len(hello).to_bytes(3) + hello
+        await peer.send(b"\x16\x03\x03" + len(message).to_bytes(2) + message + b"\x15\x03\x03\x00\x02\x02\x31")
+        await peer.hang()
+
+    site = await serve(script)
+    assert "ALERT_ACCESS_DENIED" in (await client.fail(site.url.replace("http", "https"))).reason
