@@ -135,7 +135,8 @@ class Frontier:
     def _record(self, batch: JobBatch) -> None:
         for name, amount in batch.counters:
             self.run(
-                "INSERT INTO counters VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value",
+                "INSERT INTO counters VALUES (?, ?, ?) "
+                "ON CONFLICT (job, name) DO UPDATE SET value = value + excluded.value",
                 (self.job, name, amount),
             )
         for note in batch.notes:
@@ -158,7 +159,10 @@ class Frontier:
 
     def _seat(self, lane: str, session: str) -> tuple[str, str]:
         """Where a new request goes. Only one request of a session is ever outside its backlog."""
-        wake = "INSERT INTO sessions VALUES (?, ?, x'', NULL) ON CONFLICT DO UPDATE SET idle = NULL WHERE idle NOTNULL"
+        wake = (
+            "INSERT INTO sessions VALUES (?, ?, x'', NULL) "
+            "ON CONFLICT (job, name) DO UPDATE SET idle = NULL WHERE idle NOTNULL"
+        )
         if session and not self.run(wake, (self.job, session)).rowcount:
             return "backlog", ""
         return "queued", self._queue_of(lane, session)

@@ -79,7 +79,8 @@ class SqliteJob:
         def work(db: Connection, now: int) -> int:
             if until > now and (job := self._id_of(db, uid)):
                 db.execute(
-                    "INSERT INTO workers VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET until = max(until, excluded.until)",
+                    "INSERT INTO workers VALUES (?, ?, ?) "
+                    "ON CONFLICT (job, member) DO UPDATE SET until = max(until, excluded.until)",
                     (job, member, until),
                 )
                 db.execute("UPDATE jobs SET worked = ? WHERE id = ?", (now, job))

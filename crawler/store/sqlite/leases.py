@@ -84,7 +84,8 @@ class Exchange:
         )
         if ended.rowcount and release.rest > 0:
             self.run(
-                "INSERT INTO rests VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET until = max(until, excluded.until)",
+                "INSERT INTO rests VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (pool, site, exit) DO UPDATE SET until = max(until, excluded.until)",
                 (self.pool, release.site, release.exit, self.now + release.rest),
             )
 

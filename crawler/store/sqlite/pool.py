@@ -20,7 +20,7 @@ class SqlitePool:
             if until > now:
                 db.execute(
                     "INSERT INTO members VALUES (?, ?, ?, 0) "
-                    "ON CONFLICT DO UPDATE SET until = max(until, excluded.until), departed = 0",
+                    "ON CONFLICT (pool, member) DO UPDATE SET until = max(until, excluded.until), departed = 0",
                     (self.name, member, until),
                 )
             if now > self._swept + _SWEEP_EVERY:
