@@ -4,6 +4,9 @@ import html
 import re
 from functools import cached_property
 
+from crawler.base.encodings import guess_encoding, is_utf8
+from crawler.web import charsets
+
 _TITLE_REACH = 4096
 _SCRIPT_EDGE = 1500
 _MAX_SCRIPTS = 24_000
@@ -14,7 +17,6 @@ _TITLE = re.compile(rb"<(?:title|TITLE)[^<>]*>([^<]{0,300})")
 _HIDDEN_START = re.compile(rb"<(?:(script|style|svg|title)(?=[\s>])[^<>]*>|!--)", re.IGNORECASE)
 _HIDDEN_END = {name: re.compile(b"</" + name, re.IGNORECASE) for name in (b"script", b"style", b"svg", b"title")}
 _INLINE_FILE = re.compile(rb";base64,[^\"')<>]*")
-_CHARSET = re.compile(rb"charset\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
 _TAG = re.compile(r"<[a-zA-Z/!?][^<>]*>")
 _OPENING_TAG = re.compile(r"<[a-zA-Z][^<>]{0,600}")
 _SUMMARY = re.compile(r"(description|keywords)[\"']?\s+content=.*", re.DOTALL)
@@ -91,19 +93,10 @@ def early_title(body: bytes, content_type: str) -> str:
 
 def decode(part: bytes, body: bytes, content_type: str) -> str:
     """Decode part of a body, as UTF-8 if it can be: a block page often has another server's headers."""
-    try:
-        return part.decode()
-    except UnicodeDecodeError:
-        lenient = part.decode(errors="replace")
-    non_ascii = len(lenient) - len(lenient.encode("ascii", "ignore"))
-    if lenient.count("\ufffd") * 2 < non_ascii:
-        return lenient
-    declared = _CHARSET.search(content_type.encode(errors="replace") + b" " + body[:_TITLE_REACH])
-    name = declared[1].decode().lower() if declared else "utf"
-    try:
-        return part.decode("windows-1251" if name.startswith("utf") else name, "replace")
-    except (LookupError, UnicodeError):
-        return part.decode("windows-1251", "replace")
+    if is_utf8(part):
+        return part.decode(errors="replace")
+    declared = charsets.sniff(body, content_type, markup=True)
+    return charsets.decode(part, guess_encoding(part) if declared.startswith("utf") else declared)
 
 
 def _split(body: bytes) -> tuple[bytes, bytes, bytes]:

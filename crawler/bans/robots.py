@@ -1,26 +1,27 @@
 """The rules of one robots.txt, by RFC 9309.
 
-protego does the matching. Groups are chosen and paths are spelled here, because it departs from
-the RFC in both; tests/bans/test_robots.py holds each difference.
+protego reads the groups and matches the rules. Where it departs from the RFC, names and paths are respelt
+on their way in; tests/bans/test_robots.py holds each difference.
 """
 
-import codecs
-import math
 import re
 import string
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from functools import lru_cache
+from typing import Self
 from urllib.parse import quote
 
-if TYPE_CHECKING:
-    from protego import Protego
+from protego import Protego
+
+from crawler.web import charsets
 
 MAX_SIZE = 500 * 1024
-_MAX_AGENTS = 64
 
-_RECORD = re.compile(rb"\s*(user[- ]?agent|allow|dis+al+ow|crawl[- ]?delay|site-?map)(?:\s*:|\s)(.*)", re.IGNORECASE)
-_TOKEN = re.compile(r"[\w-]+(?:\.[a-z][\w-]*)*")
-_PATH = re.compile(r"(?:[^:/?#]+://[^/?#]*)?([^#]*)")
+# Only these lines are passed on, since protego lets any other split a group.
+_RECORD = re.compile(
+    r"^[^\S\n]*(user[- ]?agent|allow|dis+al+ow|crawl[- ]?delay|site-?map)(?:[ \t]*:|[ \t])([^#\n]*)", re.I | re.M
+)
+_TOKEN = re.compile(r"^\*(?!\S)|[\w-]+(?:\.[a-z][\w-]*)*")
+_ORIGIN_OR_FRAGMENT = re.compile(r"^[^:/?#]+://[^/?#]*/?|^/|#.*")
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
 _DECODED = frozenset(string.ascii_letters + string.digits + "-._~:")
 # A literal * or $ is escaped, which is the only way for a rule to name one.
@@ -28,133 +29,50 @@ _VERBATIM = "%/:?@!&()+,;="
 _END = "\0"
 
 
-@dataclass
-class _Group:
-    agents: set[str] = field(default_factory=set)
-    rules: list[tuple[str, bytes]] = field(default_factory=list)
-    delay: float = 0.0
-    # Once a group has more than its User-agent lines, the next such line starts another.
-    has_body: bool = False
-
-
-@dataclass(frozen=True)
-class _Policy:
-    matcher: "Protego | None"
-    delay: float
-
-
 class Robots:
     """Which URLs a client may fetch, and how often. `Robots()` allows everything."""
 
-    def __init__(self) -> None:
-        self.sitemaps: list[str] = []
-        self._groups: list[_Group] = []
-        self._policies: dict[str, _Policy] = {}
+    def __init__(self, rules: Protego | None = None) -> None:
+        self._rules = rules
+        self.sitemaps = list(rules.sitemaps) if rules else []
 
     @classmethod
     def parse(cls, body: bytes) -> Self:
         """Read any bytes; lines that are not records are ignored."""
-        robots = cls()
-        for line in _lines(body):
-            if record := _RECORD.match(line.partition(b"#")[0]):
-                robots._add(record[1].decode().lower(), record[2].strip())
-        return robots
+        encoding = charsets.sniff(body[:MAX_SIZE], "", markup=False)
+        text = charsets.decode(body[: MAX_SIZE + 1], encoding).replace("\r", "\n").replace("\ufeff", "")
+        if len(body) > MAX_SIZE:
+            text = text.rpartition("\n")[0]  # Half a rule would cover more than its author meant.
+        lines = [_respelt(name.lower(), value.strip(), encoding) for name, value in _RECORD.findall(text)]
+        return cls(Protego.parse("\n".join(lines)) if lines else None)
 
     def allows(self, url: str, user_agent: str) -> bool:
-        matcher = self._policy(user_agent).matcher
-        if matcher is None:
+        if self._rules is None or (path := "/" + _ORIGIN_OR_FRAGMENT.sub("", url)) == "/robots.txt":
             return True
-        path = _PATH.match(url)[1]  # type: ignore[index]  # The pattern matches any string.
-        if path == "/robots.txt":
-            return True
-        if not path.startswith("/"):
-            path = f"/{path}"
-        return matcher.can_fetch(_spell(_normalise(path.encode(errors="replace")) + _END), "*")
+        return self._rules.can_fetch(_spell(_normalise(path.encode(errors="replace")) + _END), _agent(user_agent))
 
     def delay(self, user_agent: str) -> float:
         """Crawl-delay in seconds; 0 when there is none."""
-        return self._policy(user_agent).delay
-
-    def _add(self, name: str, value: bytes) -> None:
-        if name.startswith("site"):
-            if value:
-                self.sitemaps.append(_decode(value))
-        elif name.startswith("user"):
-            if not self._groups or self._groups[-1].has_body:
-                self._groups.append(_Group())
-            agent = _decode(value).lower()
-            self._groups[-1].agents.add("*" if agent.split()[:1] == ["*"] else _first_token(agent))
-        elif self._groups:
-            group = self._groups[-1]
-            group.has_body = True
-            if name.startswith("crawl"):
-                group.delay = _seconds(value) or group.delay
-            elif value:
-                group.rules.append(("allow" if name == "allow" else "disallow", value))
-
-    def _policy(self, user_agent: str) -> _Policy:
-        policy = self._policies.get(user_agent)
-        if policy is None:
-            if len(self._policies) >= _MAX_AGENTS:
-                self._policies.clear()
-            token = _product_token(user_agent)
-            groups = [group for group in self._groups if token and token in group.agents]
-            groups = groups or [group for group in self._groups if "*" in group.agents]
-            delay = max((group.delay for group in groups), default=0.0)
-            policy = self._policies[user_agent] = _Policy(_matcher(groups), delay)
-        return policy
+        return (self._rules and self._rules.crawl_delay(_agent(user_agent))) or 0.0
 
 
-def _lines(body: bytes) -> list[bytes]:
-    cut = len(body) > MAX_SIZE and body[MAX_SIZE] not in b"\r\n"
-    body = body[:MAX_SIZE]
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        body = body.decode("utf-16", "replace").encode()
-    elif body[:8].count(0) == 4:
-        body = body.decode("utf-16-be" if body[0] == 0 else "utf-16-le", "replace").encode()
-    lines = body.replace(codecs.BOM_UTF8, b"").splitlines(keepends=True)
-    # Half a rule would cover more than its author meant.
-    if cut and lines and not lines[-1].endswith((b"\r", b"\n")):
-        lines.pop()
-    return lines
+def _respelt(name: str, value: str, encoding: str) -> str:
+    if name.startswith("user"):
+        return f"user-agent: {_agent(value)}"
+    if name.startswith("crawl"):
+        return f"crawl-delay: {value.replace(',', '.')}"
+    if name.startswith("site") or not value:
+        return f"{name}: {value}"
+    # A site with a legacy encoding may escape its links in that encoding or in UTF-8.
+    spellings = {value.encode(), value.encode(charsets.output_codec(encoding), "replace")}
+    return "\n".join(f"{'allow' if name == 'allow' else 'disallow'}: {_pattern(rule)}" for rule in spellings)
 
 
-def _decode(value: bytes) -> str:
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.decode("windows-1251", "replace")
-
-
-def _seconds(value: bytes) -> float:
-    try:
-        seconds = float(value.replace(b",", b"."))
-    except ValueError:
-        return 0.0
-    return seconds if 0 < seconds < math.inf else 0.0
-
-
-def _first_token(text: str) -> str:
-    token = _TOKEN.search(text)
-    return token[0] if token else ""
-
-
-def _product_token(user_agent: str) -> str:
-    """`shopbot`, of both `ShopBot/1.0` and `Mozilla/5.0 (compatible; ShopBot/1.0)`."""
-    return _first_token(user_agent.lower().rpartition("compatible;")[2])
-
-
-def _matcher(groups: list[_Group]) -> "Protego | None":
-    rules = [rule for group in groups for rule in group.rules]
-    if all(name == "allow" for name, _ in rules):
-        return None
-    from protego import Protego
-
-    lines = ["user-agent: *"]
-    for name, value in rules:
-        # A site with a legacy encoding may escape its links in that encoding or in UTF-8.
-        lines += [f"{name}: {_pattern(spelling)}" for spelling in {value, _decode(value).encode()}]
-    return Protego.parse("\n".join(lines))
+@lru_cache(maxsize=256)
+def _agent(name: str) -> str:
+    """`<shopbot>`, of `ShopBot/1.0` and `Mozilla/5.0 (compatible; ShopBot/1.0)`. protego would match a part of it."""
+    token = _TOKEN.search(name.lower().rpartition("compatible;")[2])
+    return "" if token is None else "*" if token[0] == "*" else f"<{token[0]}>"
 
 
 def _pattern(rule: bytes) -> str:

@@ -6,16 +6,9 @@ import re
 import sys
 from pathlib import Path
 
+from crawler.base.encodings import codec_of, guess_encoding
 from crawler.base.errors import UsageError
 
-# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Office document",
     b"\xd0\xcf\x11\xe0": "an Office document",
@@ -24,18 +17,20 @@ _NOT_TEXT = {
     b"{\\rtf": "a rich text document",
 }
 _CONTROL = re.compile("[\x00-\x08]")
-_CYRILLIC_IN_UTF8 = re.compile(rb"(?:[\xd0\xd1][\x80-\xbf]){3}")
+_WORD_IN_UTF8 = re.compile(rb"(?:[\xd0\xd1][\x80-\xbf]){3}|[a-z]\xc3[\x9f-\xbf]")
 _REMEDY = "Save it as plain text in UTF-8."
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """The text of UTF-8, UTF-16 or windows-1251 bytes, with `\\n` line ends. `name` is for messages."""
+    """A file's text, with `\\n` line ends. `name` is for messages."""
     for magic, kind in _NOT_TEXT.items():
         if data.startswith(magic):
             raise UsageError(f"{name} is {kind}, not text. {_REMEDY}")
-    encoding = _encoding_of(data)
+    encoding = "utf-32" if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)) else guess_encoding(data)
+    if encoding.startswith("windows") and _WORD_IN_UTF8.search(data):
+        encoding = "utf-8"  # Files of two encodings were joined, and a part would be garbled in silence.
     try:
-        text = data.decode(encoding)
+        text = data.decode(codec_of(encoding))
     except UnicodeDecodeError as error:
         raise UsageError(f"{name} is not valid {encoding} at byte {error.start}. {_REMEDY}") from None
     if _CONTROL.search(text):
@@ -56,17 +51,12 @@ def read_text(path: str | os.PathLike[str]) -> str:
     return decode_text(data, name)
 
 
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # In UTF-16, every other byte of Latin text is 0 and of Cyrillic text is 4.
-    for high, encoding in ((data[1:4096:2], "utf-16-le"), (data[:4096:2], "utf-16-be")):
-        if high.count(0) + high.count(4) > len(high) / 2:
-            return encoding
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        # Where part of it is plainly UTF-8, that part would be garbled in silence.
-        return "utf-8" if _CYRILLIC_IN_UTF8.search(data) else "windows-1251"
-    return "utf-8"
+def guess_delimiter(text: str, marks: str = "\t;|,") -> str | None:
+    """The mark that most lines have outside quotes; of equals, the commonest in the first line, then the earliest.
+
+    A comma should come last in `marks`, since it also groups digits and stands in headings.
+    """
+    lines = re.sub(r'"[^"]*"', "", text).strip("\n").split("\n")
+    first = re.sub(r", |(?<=\d),(?=\d\d?\b(?!,))", "", lines[0])
+    best = max(marks, key=lambda mark: (sum(mark in line for line in lines), first.count(mark)))
+    return best if any(best in line for line in lines) else None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from crawler.base.errors import UsageError
-from crawler.base.textfiles import read_text
+from crawler.base.textfiles import guess_delimiter, read_text
 
 # An id, with the path of its page if it was given as a URL.
 Ids = dict[int, str | None]
@@ -18,6 +18,7 @@ _URL_HEADINGS = {"url", "urls", "link", "ссылка"}
 _PHRASE_HEADINGS = {"query", "queries", "search", "запрос", "запросы"}
 # Spreadsheets group the digits, add decimals, or guard the number with ' or ="".
 _NUMBER = re.compile(r"""(?:'|=")?([0-9]{1,18}|[0-9]{1,3}(?:[\s,.'’][0-9]{3}){1,5})(?:[.,]00?)?["']?""")
+_COMMAS_IN_A_NUMBER = re.compile(r"^[ \t]*\d{1,3}(?:(?:,\d{3}){2,}|\d*,00?)[ \t]*$", re.MULTILINE)
 _TOTAL = re.compile(r"(?:total|итого|всего):?", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d[.,]?\d*e\+?\d+", re.IGNORECASE)
 _LIKE_AN_ID = re.compile(r"\d{5}|^\d+\w*$|\de\+\d|://|www\.", re.IGNORECASE)
@@ -75,20 +76,13 @@ def _unquote(line: str) -> str:
 def _rows(text: str, path: str) -> list[Row]:
     """The lines that hold something, as cells, with their line numbers."""
     text = re.sub(r"(?im)^[ \t]*(?:#(?![,;\t]).*|sep=.|```\w*)$|[ \t]+# .*$", "", text)
-    reader = csv.reader(io.StringIO(text), delimiter=_delimiter(text), skipinitialspace=True)
+    delimiter = "\t" if _COMMAS_IN_A_NUMBER.search(text) else guess_delimiter(text) or "\t"
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}. Save it as CSV or plain text.") from None
     return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _delimiter(text: str) -> str:
-    """The separator that most lines have. A comma is last, as it also groups digits."""
-    lines = [line for line in re.sub(r'"[^"]*"', "", text).splitlines() if line.strip()]
-    if any(re.fullmatch(r"\s*\d{1,3}(?:(?:,\d{3}){2,}|\d*,00?)\s*", line) for line in lines):
-        return "\t"
-    return max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
 
 
 def _is_heading(cells: list[str], link: re.Pattern[str]) -> bool:

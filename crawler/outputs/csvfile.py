@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple
 
+from crawler.base.encodings import codec_of, guess_encoding
 from crawler.base.logs import get_logger
+from crawler.base.textfiles import guess_delimiter
 from crawler.outputs.appendfile import Addition, FileOutput
 from crawler.outputs.fields import kind_of, names_in, rows_of, text_of
 
-_LEGACY = "windows-1251"
 _DELIMITERS = ";\t,"
 _SAMPLE = 65536
 _TITLE_ROWS = 10
@@ -124,15 +125,16 @@ class CsvOutput(FileOutput):
             for row, line_end in _rows(content, layout.start, layout.delimiter):
                 file.write(recoded(row) + (ending if row else b"") + (line_end or newline))
                 ending = padding
-        if recode_from == _LEGACY:
-            get_logger().warning(f"Changed the output from {_LEGACY} to UTF-8 to fit", output=self.label)
+        if recode_from not in (None, "ascii", "utf-8"):
+            get_logger().warning(f"Changed the output from {recode_from} to UTF-8 to fit", output=self.label)
 
 
 def _headers(content: Content, start: int, declared: bytes | None, usual: str) -> Iterator[Layout]:
     """The layout that each row in turn would give, were it the header."""
     while start < len(content):
         sample = content[start : start + _SAMPLE]
-        delimiter = declared.decode() if declared else _delimiter_of(sample, usual)
+        first_row = re.split(rb"[\r\n]", re.sub(rb'"[^"]*"', b"", sample), maxsplit=1)[0].decode("latin-1")
+        delimiter = declared.decode() if declared else guess_delimiter(first_row, _DELIMITERS) or usual
         header, newline = next(_rows(content, start, delimiter))
         text = header.decode("ascii" if header.isascii() else _encoding_of(content))
         names = next(csv.reader([text], delimiter=delimiter))
@@ -160,13 +162,6 @@ def _rows(content: Content, start: int, delimiter: str) -> Iterator[tuple[bytes,
     while start < len(content) and (match := pattern.match(content, start)):
         yield match[1], match[2]
         start = match.end()
-
-
-def _delimiter_of(head: bytes, usual: str) -> str:
-    """The commonest in the header outside quotes. Commas lose a tie, since headings often have one."""
-    header = re.split(rb"[\r\n]", re.sub(rb'"[^"]*"', b"", head), maxsplit=1)[0]
-    delimiter = max(_DELIMITERS, key=lambda candidate: header.count(candidate.encode()))
-    return delimiter if delimiter.encode() in header else usual
 
 
 def _format_header(headings: list[str], layout: Layout) -> str:
@@ -220,11 +215,9 @@ def _encoding_of(content: Content) -> str:
         return "ascii"
     if content[:3] == codecs.BOM_UTF8:
         return "utf-8"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(content[first.start() : first.start() + 4096])
-    except UnicodeDecodeError:
-        return _LEGACY
-    return "utf-8"
+    # From the start of the first such word, to the end of a row: no letter may be cut in two.
+    end = content.find(b"\n", first.start() + 4096)
+    return codec_of(guess_encoding(content[max(first.start() - 32, 0) : end if end > 0 else len(content)]))
 
 
 def _can_encode(text: str, encoding: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from crawler.base.textfiles import guess_delimiter
 from crawler.proxies.fields import OPTIONS, SCHEMES, BadEntry, host_or_none, read_scheme, squash
 from crawler.proxies.proxy import Proxy
 from crawler.proxies.spellings import BARE_NAME, likeness, read_spelling
@@ -86,8 +87,8 @@ def _read_proxies(text: str) -> list[Proxy]:
 
 def _read_cells(text: str) -> Proxy:
     """A row of a table without a header, such as `host;port;user;pass`."""
-    mark = re.search(r"[\t,;|]", text)
-    row = next(csv.reader([text], delimiter=mark[0], skipinitialspace=True)) if mark else text.split()
+    mark = guess_delimiter(text)
+    row = next(csv.reader([text], delimiter=mark, skipinitialspace=True)) if mark else text.split()
     return read_cells([cell.strip() for cell in row if cell.strip()])
 
 

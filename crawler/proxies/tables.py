@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 
+from crawler.base.textfiles import guess_delimiter
 from crawler.proxies.fields import BadEntry
 from crawler.proxies.lines import MAX_LINE, read_line
 from crawler.proxies.proxy import Proxy
@@ -15,6 +16,8 @@ _NOT_A_HEADER = re.compile(r"^\s*(?://|#(?![,;\t]))|[0-9]\.[0-9]|:[0-9]")
 
 
 class Table:
+    """The columns that a header row names, and how to read the rows below it."""
+
     def __init__(self, header: str, delimiter: str) -> None:
         self._header = header
         self._delimiter = delimiter
@@ -26,8 +29,8 @@ class Table:
         """None if the line is no header."""
         if len(line) > MAX_LINE or _NOT_A_HEADER.search(line):
             return None
-        tables = (cls(line, delimiter) for delimiter in ",;\t| ")
-        return max(filter(cls._plausible, tables), key=lambda table: len(table._positions), default=None)
+        table = cls(line, guess_delimiter(line) or " ")
+        return table if table._plausible() else None
 
     def _plausible(self) -> bool:
         names = [name for name in self._names if name]

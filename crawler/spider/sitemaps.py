@@ -12,7 +12,7 @@ from crawler.html import nesting
 from crawler.settings.schema import LimitSettings
 from crawler.spider.base import Spider
 from crawler.web import charsets, urls
-from crawler.web.gzipped import gunzip
+from crawler.web.compression import gunzip
 from crawler.web.request import Callback, Request
 from crawler.web.response import Response
 

@@ -6,21 +6,8 @@ from functools import cache
 
 from webencodings.labels import LABELS
 
-_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16le", codecs.BOM_UTF16_BE: "utf-16be"}
+from crawler.base.encodings import BOMS, codec_of, guess_encoding
 
-# Where Python's codec of the same name is missing, or is narrower than the web's.
-_CODECS = {
-    "big5": "big5hkscs",
-    "euc-kr": "cp949",
-    "gbk": "gb18030",
-    "iso-2022-jp": "iso2022_jp_ext",
-    "iso-8859-8-i": "iso-8859-8",
-    "macintosh": "mac-roman",
-    "shift_jis": "cp932",
-    "windows-874": "cp874",
-    "x-mac-cyrillic": "mac-cyrillic",
-    "x-user-defined": "cp1252",
-}
 _ON_THE_WEB = {("koi8-u", 0xAE): "ў", ("koi8-u", 0xBE): "Ў", ("windows-1255", 0xCA): "\u05ba"}
 _JIS_AS_ON_THE_WEB = str.maketrans("〜‖−¢£¬", "～∥－￠￡￢")
 
@@ -31,7 +18,6 @@ _META = re.compile(rb"<!--.*?(?:-->|\Z)|<script\b.*?(?:</script|\Z)|<meta[\s/]([
 _ATTRIBUTE = re.compile(r"""([^\s=/]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*)))?""")
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([^"']+)""")
 _FEED = re.compile(rb"\s*<\?xml[^>]*>\s*+(?:<(?:\?|!--)[^>]*>\s*+)*+(?!<(?:!doctype\s+)?html)", re.I)
-_HIGH_RUN = re.compile(rb"[\xc0-\xff]+")
 
 
 def lookup(label: str) -> str | None:
@@ -40,17 +26,12 @@ def lookup(label: str) -> str | None:
     return name if name and _exists(codec_of(name)) else None
 
 
-def codec_of(encoding: str) -> str:
-    """Python's codec for one of the standard's encodings."""
-    return _CODECS.get(encoding, encoding)
-
-
 def sniff(body: bytes, content_type: str, *, markup: bool) -> str:
     """A body's encoding: by its BOM, its header, its own declaration, or else its bytes."""
-    for bom, name in _BOMS.items():
+    for bom, name in BOMS.items():
         if body.startswith(bom):
             return name
-    return _charset_in(content_type) or (markup and _declared(body)) or _guess(body)
+    return _charset_in(content_type) or (markup and _declared(body)) or guess_encoding(body)
 
 
 def decode(body: bytes, encoding: str) -> str:
@@ -130,16 +111,3 @@ def _meta_charset(tag: str) -> str | None:
     if attributes.get("http-equiv") == "content-type":
         return _charset_in(attributes.get("content", ""))
     return None
-
-
-def _guess(body: bytes) -> str:
-    if body.isascii():
-        return "utf-8"
-    text = body.decode("utf-8", "replace")
-    broken = text.count("\ufffd")
-    foreign = len(text) - len(text.encode("ascii", "ignore"))
-    if broken * 2 < foreign:
-        return "utf-8"
-    # Cyrillic words are made of high bytes; in Western words they stand alone.
-    runs = _HIGH_RUN.findall(body, 0, 1 << 20)
-    return "windows-1251" if sum(map(len, runs)) > 2 * len(runs) else "windows-1252"

@@ -12,7 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 from crawler.base.errors import UsageError
 from crawler.html.selectors import MAX_NESTING, Document, LazyXml, Selector, SelectorList, lazy_xml
 from crawler.settings.schema import LimitSettings
-from crawler.web import charsets, gzipped, jsondata, urls
+from crawler.web import charsets, compression, jsondata, urls
 from crawler.web.request import Callback, Request
 
 Link = str | Selector | SelectorList | None
@@ -197,10 +197,10 @@ class Response:
 
     def _content(self) -> bytes:
         """What the text is made from. `body` stays as it came, for those who save an archive."""
-        if not self.body.startswith(gzipped.MAGIC):
+        if not self.body.startswith(compression.GZIP_MAGIC):
             return self.body
         if self._inflated is None:
-            self._inflated = gzipped.gunzip(self.body, self.max_size, "limits.body")
+            self._inflated = compression.gunzip(self.body, self.max_size, "limits.body")
         return self._inflated
 
     def _start(self) -> str:

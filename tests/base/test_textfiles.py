@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from crawler.base.errors import UsageError
-from crawler.base.textfiles import decode_text, read_text
+from crawler.base.textfiles import decode_text, guess_delimiter, read_text
 
 
 @pytest.mark.parametrize("text", ["# Прокси\nhost:80\n", "Цена", "a\n"])
@@ -48,3 +48,31 @@ def test_a_missing_file_is_named(tmp_path):
 def test_a_file_that_is_partly_utf_8_is_refused():
     with pytest.raises(UsageError, match="not valid utf-8 at byte 7"):
         decode_text("чай\n".encode() + "кофе".encode("cp1251"), "ids")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "cp1252") for text in ("café crème", "piña", "à la carte", "Größe 10×15", "£5", "rock’n’roll")),
+        *((text, "cp1251") for text in ("м", "ёж", "№ 5", "iphone 15 чехол", "10.0.0.1:80\n" * 30_000 + "# прокси")),
+        *((text, "cp932") for text in ("商品の価格", "このウィンドウのアイコン", "お茶 ①")),
+    ],
+    ids=range(14),
+)
+def test_a_few_words_in_a_legacy_encoding_are_read_rightly(text, encoding):
+    assert decode_text(text.encode(encoding), "phrases") == text
+
+
+@pytest.mark.parametrize(
+    ("text", "mark"),
+    [
+        ("1234567;Kettle, white, 1,7 l", ";"),
+        ("1,5;2,5", ";"),
+        ("host,80,ann,p;w", ","),
+        ('a, "b;c;d"', ","),
+        ("Prices; March\n1,a\n2,b", ","),
+        ("one column", None),
+    ],
+)
+def test_the_delimiter_is_told_from_punctuation(text, mark):
+    assert guess_delimiter(text) == mark

@@ -1,0 +1,66 @@
+"""Names encodings, and guesses that of bytes which declare none. Files, pages and robots.txt all ask here."""
+
+import codecs
+import re
+from itertools import islice
+
+BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16le", codecs.BOM_UTF16_BE: "utf-16be"}
+
+# Where Python's codec of the same name is missing, or is narrower than the web's.
+_CODECS = {
+    "big5": "big5hkscs",
+    "euc-kr": "cp949",
+    "gbk": "gb18030",
+    "iso-2022-jp": "iso2022_jp_ext",
+    "iso-8859-8-i": "iso-8859-8",
+    "macintosh": "mac-roman",
+    "shift_jis": "cp932",
+    "windows-874": "cp874",
+    "x-mac-cyrillic": "mac-cyrillic",
+    "x-user-defined": "cp1252",
+}
+_LEGACY = ("windows-1251", "windows-1252", "koi8-r", "shift_jis", "euc-jp", "gb18030", "big5", "euc-kr")
+_LEAST_CONFIDENCE = 0.025
+_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][@-~\x80-\xff]*+")
+# What words look like in each. The first wins a tie.
+_SPELLINGS = {
+    "windows-1252": rb"[A-Za-z][\xc0-\xff]|[\xc0-\xff][A-Za-z]",
+    "shift_jis": rb"(?:[\x82\x83][@-\xfc]|[\x88-\x9f][\x80-\xfc]){2,}",
+    # A word of one letter counts too, unless it is also a Western word or sign, such as à or ×.
+    "windows-1251": rb"(?<!\w)(?![\xc0\xd7\xd8\xe0\xe8\xe9\xf7](?!\S))[\xb8\xb9\xc0-\xff]++(?!\w)|[\xc0-\xff]{4,}",
+}
+
+
+def codec_of(encoding: str) -> str:
+    """Python's codec for one of the standard's encodings."""
+    return _CODECS.get(encoding, encoding)
+
+
+def is_utf8(data: bytes) -> bool:
+    """Whether the bytes are UTF-8, perhaps with a flaw: more of their letters are whole than broken."""
+    text = data.decode(errors="replace")
+    return "\ufffd" not in text or text.count("\ufffd") * 2 < len(text) - len(text.encode("ascii", "ignore"))
+
+
+def guess_encoding(data: bytes) -> str:
+    """The encoding's name on the web."""
+    for mark, name in BOMS.items():
+        if data.startswith(mark):
+            return name
+    # In UTF-16, every other byte of Latin text is 0 and of Cyrillic text is 4.
+    for high, name in ((data[1:4096:2], "utf-16le"), (data[:4096:2], "utf-16be")):
+        if high.count(0) + high.count(4) > len(high) / 2:
+            return name
+    if is_utf8(data):
+        return "utf-8"
+    import chardet  # Its models take a tenth of a second to load.
+
+    # Markup and addresses would drown out the few words that tell.
+    words = b" ".join(word[0] for word in islice(_WORD.finditer(data), 10_000))
+    names = {codecs.lookup(codec_of(name)).name: name for name in _LEGACY} | {"euc_jis_2004": "euc-jp"}
+    found = chardet.detect(words, include_encodings=names, compat_names=False, empty_input_encoding="cp1252")
+    name = names.get(found["encoding"] or "", "windows-1252")
+    if not name.startswith("windows") and found["confidence"] >= _LEAST_CONFIDENCE:
+        return name
+    # On a few words chardet confuses the Windows encodings (`piña` as `piсa`), and takes kana for one of them.
+    return max(_SPELLINGS, key=lambda name: sum(map(len, re.findall(_SPELLINGS[name], words))))
