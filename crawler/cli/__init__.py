@@ -21,6 +21,8 @@ _COMMANDS = {
     "shell": "try selectors on a URL or a saved page",
     "parse": "print the items that a spider takes from a saved page",
     "export": "write a job's items to outputs",
+    "changes": "show what changed in a history's last run, or since some time",
+    "history": "show one item of a history over time",
     "status": "show jobs, nodes and the pool, and what limits them",
     "monitor": "serve a live page and Prometheus metrics",
     "proxies": "add, list, remove, check and unban proxies",

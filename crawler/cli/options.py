@@ -14,6 +14,7 @@ _SETTINGS = {
     "direct": "proxies.direct",
     "concurrency": "engine.concurrency",
     "cache": "cache.enabled",
+    "notify": "notify.urls",
     "log_format": "log.format",
     "log_level": "log.level",
 }
@@ -51,7 +52,7 @@ def add_route(parser: argparse.ArgumentParser) -> None:
 
 
 def add_outputs(parser: argparse.ArgumentParser) -> None:
-    kinds = ".jsonl, .jsonl.gz, .json, .csv, .db, postgresql://..., or - for standard output"
+    kinds = ".jsonl, .jsonl.gz, .json, .csv, .xlsx, .db, postgresql://..., history:prices.db, or - for standard output"
     parser.add_argument("-o", "--output", metavar="FILE", action="append", default=[], help=f"append items to {kinds}")
     parser.add_argument(
         "-O", "--overwrite", metavar="FILE", action="append", default=[], help="the same, emptied first"
@@ -72,6 +73,9 @@ def process_count(text: str) -> int:
 
 def redact_word(word: str) -> str:
     """A word of the command line, as an error may quote it."""
+    # In a URL for --notify, any part may be the token.
+    if service := re.match(r"((?:[\w.-]+=)?(?!(?:http|redis|socks|postgres|sqlite|unix))\w+://).", word):
+        return f"{service[1]}***"
     named = re.fullmatch(r"([\w.-]+)=(.*)", word, re.DOTALL)
     return f"{named[1]}={redact_argument(named[1], named[2])}" if named else str(redact_argument("", word))
 

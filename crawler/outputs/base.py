@@ -44,4 +44,7 @@ class Output(Protocol):
     def empty_once(self, job: str) -> None:
         """The same, unless this job has done so or has written here."""
 
+    def flush(self) -> None:
+        """The run has no more items for now. For a format that is built as a whole, bring the file up to date."""
+
     def close(self) -> None: ...

@@ -105,6 +105,9 @@ class RecordedOutput(ABC):
             record.touch(job, self.label).emptied = True
             self._save(record)
 
+    def flush(self) -> None:  # noqa: B027
+        """Most targets are up to date after each write."""
+
     @abstractmethod
     def empty(self) -> None: ...
 

@@ -91,6 +91,9 @@ class StreamOutput:
     def empty_once(self, job: str) -> None:
         """Nor does it need to remember that."""
 
+    def flush(self) -> None:
+        """Each batch has gone out already."""
+
     def close(self) -> None:
         if self._inherited is None and self._descriptor is not None:
             os.close(self._descriptor)

@@ -9,8 +9,12 @@ from urllib.parse import parse_qsl, unquote
 from crawler.base.errors import OutputError, UsageError
 from crawler.base.logs import redact_url
 from crawler.outputs.base import Output
+from crawler.outputs.fields import DEFAULT_TABLE
+from crawler.outputs.sinks import registered_output
 from crawler.outputs.stream import StreamOutput, is_stream
 
+SQLITE_EXTENSIONS = (".db", ".sqlite", ".sqlite3")
+NEEDS_POSTGRES = "PostgreSQL needs the postgres extra. Run: pip install 'psycopg[binary]'"
 _JSON_LINES = (".jsonl", ".ndjson", ".jl")
 # Imported on first use, so that a crawl pays only for its own formats.
 _FORMATS = {
@@ -18,10 +22,11 @@ _FORMATS = {
     **{f"{extension}.gz": "jsonlines.GzipOutput" for extension in _JSON_LINES},
     ".json": "jsonarray.JsonArrayOutput",
     **dict.fromkeys((".csv", ".tsv"), "csvfile.CsvOutput"),
-    **dict.fromkeys((".db", ".sqlite", ".sqlite3"), "sqlite.SqliteOutput"),
+    **dict.fromkeys(SQLITE_EXTENSIONS, "sqlite.SqliteOutput"),
+    ".xlsx": "workbook.WorkbookOutput",
 }
 _CHOICES = (
-    "Name a file that ends in .jsonl, .jsonl.gz, .json, .csv or .db, "
+    "Name a file that ends in .jsonl, .jsonl.gz, .json, .csv, .xlsx or .db, "
     "a sqlite:/// or postgresql:// URL, or - for standard output."
 )
 
@@ -40,6 +45,10 @@ def open_output(target: str, state_dir: Path, *, append: bool = False) -> Output
 
 
 def _choose(target: str, state_dir: Path) -> Output:
+    if target.lower().startswith("history:"):
+        raise UsageError("A history takes a job's items, from `crawler run` or `crawler export`. Name a plain output.")
+    if own := registered_output(target, state_dir):
+        return own
     if url := re.match(r"([A-Za-z][\w+.-]+)://", target):
         scheme = url[1].lower()
         if scheme == "sqlite":
@@ -64,6 +73,12 @@ def _choose(target: str, state_dir: Path) -> Output:
 def _sqlite(url: str, state_dir: Path) -> Output:
     from crawler.outputs.sqlite import SqliteOutput
 
+    path, table = sqlite_location(url, DEFAULT_TABLE)
+    return SqliteOutput(path, state_dir, table)
+
+
+def sqlite_location(url: str, default_table: str) -> tuple[str, str]:
+    """The file and the table that a sqlite:/// URL names."""
     location, _, query = url.partition("://")[2].partition("?")
     options = dict(parse_qsl(query))
     if not location.startswith("/") or location in ("/", "/:memory:") or options.keys() - {"table"}:
@@ -71,12 +86,12 @@ def _sqlite(url: str, state_dir: Path) -> Output:
             f"Cannot read the output {redact_url(url)}. Write sqlite:///relative.db or "
             "sqlite:////absolute/path.db, and ?table=NAME after it if you wish."
         )
-    return SqliteOutput(unquote(location[1:]), state_dir, **options)
+    return unquote(location[1:]), options.get("table", default_table)
 
 
 def _postgres(url: str) -> Output:
     try:
         from crawler.outputs.postgres import PostgresOutput
     except ImportError:
-        raise UsageError("A PostgreSQL output needs the postgres extra. Run: pip install 'psycopg[binary]'") from None
+        raise UsageError(NEEDS_POSTGRES) from None
     return PostgresOutput(url)

@@ -15,6 +15,8 @@ Amount = Annotated[float, Meta(ge=0, le=10**12)]
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Positive = Annotated[int, Meta(ge=1, le=10**9)]
 Bytes = Annotated[int, Meta(ge=0, le=2**40, description="bytes")]
+Share = Annotated[float, Meta(ge=0, le=1, description="share")]
+ChangeKind = Literal["new", "changed", "gone", "back"]
 
 MB = 1024 * 1024
 TIERS = ("datacenter", "residential", "mobile")
@@ -127,6 +129,28 @@ class CacheSettings(Section, frozen=True):
     ttl: Seconds = 0.0
 
 
+class HistorySettings(Section, frozen=True):
+    fields: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ("fetched_at", "scraped_at", "crawled_at", "timestamp", "position")
+
+
+class CheckSettings(Section, frozen=True):
+    min_items: Count = 0
+    max_empty: dict[str, Share] = field(default_factory=dict)
+    max_failed: Share | None = None
+    max_shrink: Share | None = None
+
+
+class NotifySettings(Section, frozen=True):
+    urls: tuple[str, ...] = ()
+    min_drop: Share | None = None
+    changes: tuple[ChangeKind, ...] = ("new", "changed", "gone", "back")
+
+
+class FileSettings(Section, frozen=True):
+    dir: str = "files"
+
+
 class LogSettings(Section, frozen=True):
     level: Literal["debug", "info", "warning", "error"] = "info"
     format: Literal["text", "json"] = "text"
@@ -146,4 +170,8 @@ class Settings(Section, frozen=True):
     limits: LimitSettings = LimitSettings()
     browser: BrowserSettings = BrowserSettings()
     cache: CacheSettings = CacheSettings()
+    history: HistorySettings = HistorySettings()
+    checks: CheckSettings = field(default_factory=CheckSettings)
+    notify: NotifySettings = NotifySettings()
+    files: FileSettings = FileSettings()
     log: LogSettings = LogSettings()

@@ -81,6 +81,8 @@ def convert(value: Any, kind: inspect.Type, unit: str | None = None) -> Any:
             return _choice(value, kind.values, "one of " + ", ".join(map(str, kind.values)))
         case inspect.IntType():
             return _in_range(parse_size(value) if unit == "bytes" else _whole_number(value), kind)
+        case inspect.FloatType() if unit == "share":
+            return _share(value)
         case inspect.FloatType():
             number = parse_duration(value) if unit == "seconds" else float(_number(value, "a number"))
             return _in_range(number, kind)
@@ -109,6 +111,14 @@ def _whole_number(value: Any) -> int:
     if number != int(number):
         raise _refusal(value, "a whole number")
     return int(number)
+
+
+def _share(value: Any) -> float:
+    text, expected = str(value).strip(), "a share from 0 to 1, such as 0.1 or 10%"
+    share = _number(text[:-1], expected) / 100 if text.endswith("%") else _number(value, expected)
+    if not 0 <= share <= 1:
+        raise _refusal(value, expected)
+    return float(share)
 
 
 def _in_range(number: float, kind: inspect.IntType | inspect.FloatType) -> float:

@@ -179,7 +179,7 @@ def test_a_record_from_another_version_is_refused():
 @pytest.mark.parametrize(
     ("target", "cause"),
     [
-        ("out.xlsx", "no known extension"),
+        ("out.xls", "no known extension"),
         ("folder.csv", "directory"),
         ("plain.db/out.csv", "Cannot write"),
         ("plain.db", "not a database"),

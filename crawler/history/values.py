@@ -1,0 +1,57 @@
+"""Items' values: reading them exactly, comparing them, and showing them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from msgspec import json
+
+from crawler.settings.schema import HistorySettings
+
+PRICE = "price"
+_TITLES = ("title", "name", "url")
+_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
+_decoder = json.Decoder(float_hook=Decimal)
+_encoder = json.Encoder(decimal_format="number")
+
+
+def decode(text: str | bytes | None) -> Any:
+    return None if text is None else _decoder.decode(text)
+
+
+def encode(value: Any) -> str | None:
+    return None if value is None else _encoder.encode(value).decode()
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) else encode(value) or ""
+
+
+def title_of(item: Mapping[str, Any]) -> str:
+    return next((shown(item[name]) for name in _TITLES if item.get(name)), "")
+
+
+def number_of(value: Any) -> Decimal | None:
+    """Many spiders keep a price as the page's text, such as "199.00"."""
+    if type(value) in (int, Decimal) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
+        return Decimal(value)
+    return None
+
+
+def is_price(field: str | None, item: Mapping[str, Any]) -> bool:
+    """In an item with no field named `price`, any number may be the price."""
+    return field == PRICE or PRICE not in item
+
+
+def is_compared(field: str, settings: HistorySettings) -> bool:
+    return field in settings.fields if settings.fields else field not in settings.ignore
+
+
+def differences(
+    old: Mapping[str, Any], new: Mapping[str, Any], settings: HistorySettings
+) -> Iterator[tuple[str, Any, Any]]:
+    """Each compared field that differs, with both values. 100 is the same as 100.0, and null as absent."""
+    for field in {**new, **old}:
+        if old.get(field) != new.get(field) and is_compared(field, settings):
+            yield field, old.get(field), new.get(field)
