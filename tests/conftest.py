@@ -1,12 +1,14 @@
 """Fixtures for every test."""
 
 import gc
+import os
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.crawls import Crawls  # noqa: E402
+from tests.support.postgres import postgres_server, programs  # noqa: E402
 from tests.support.runs import Cli  # noqa: E402
 from tests.support.servers import RedisCluster, RedisServer  # noqa: E402
 
@@ -41,6 +43,20 @@ def cluster_url(shared_cluster):
     """The URL of an empty three-shard Redis Cluster."""
     shared_cluster.flush()
     return shared_cluster.url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    pytest.importorskip("psycopg")
+    if not programs():
+        pytest.skip("PostgreSQL is not installed")
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def table(postgres):
+    return f"{postgres}?table=t{os.urandom(4).hex()}"
 
 
 @pytest.fixture

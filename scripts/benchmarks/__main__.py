@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import cost, footprint, scale, throughput
+from benchmarks import cost, footprint, history, scale, throughput
 from benchmarks.children import BenchError
 from benchmarks.peers import install_peers, peer_versions
 from benchmarks.report import Figure, describe_machine, format_measure, summarise
@@ -44,6 +44,7 @@ MEASURES = {
     "memory": Measure(footprint.memory),
     "processes": Measure(throughput.processes),
     "idle": Measure(footprint.idle),
+    "history": Measure(history.history),
     "large": Measure(cost.large, peers=True),
     "json": Measure(cost.json, peers=True),
 }
