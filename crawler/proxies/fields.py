@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ipaddress import IPv6Address, ip_address
 from typing import Any
 
+from crawler.base.conversion import TRUTH
 from crawler.proxies.proxy import SESSION
 from crawler.settings.schema import TIERS
 
@@ -28,9 +29,7 @@ SCHEMES = {
     "socks4a": "socks4",
 }
 TIER_NAMES = {tier: tier for tier in TIERS} | {"datacentre": "datacenter", "dc": "datacenter"}
-_TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1", "да", "истина"), True) | dict.fromkeys(
-    ("false", "no", "n", "off", "0", "нет", "ложь"), False
-)
+_TRUTH = TRUTH | {"да": True, "истина": True, "нет": False, "ложь": False}
 
 
 class BadEntry(ValueError):

@@ -3,8 +3,9 @@
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
+from typing import Any, get_args, get_origin
 
-from msgspec import inspect
+from msgspec import Struct, structs
 
 from crawler.base.errors import UsageError
 from crawler.settings.schema import Settings
@@ -30,20 +31,20 @@ _FROM_SCRAPY = {
 
 
 @cache
-def catalogue() -> dict[Key, inspect.Type]:
+def catalogue() -> dict[Key, Any]:
     """Every setting, with its type."""
 
-    def walk(key: Key, kind: inspect.Type) -> dict[Key, inspect.Type]:
-        if isinstance(kind, inspect.StructType):
-            return {k: t for field in kind.fields for k, t in walk((*key, field.name), field.type).items()}
-        if isinstance(kind, inspect.DictType):
-            return walk((*key, ANY), kind.value_type)
+    def walk(key: Key, kind: Any) -> dict[Key, Any]:
+        if isinstance(kind, type) and issubclass(kind, Struct):
+            return {k: t for field in structs.fields(kind) for k, t in walk((*key, field.name), field.type).items()}
+        if get_origin(kind) is dict:
+            return walk((*key, ANY), get_args(kind)[1])
         return {key: kind}
 
-    return walk((), inspect.type_info(Settings))
+    return walk((), Settings)
 
 
-def find(dotted: str) -> tuple[Key, inspect.Type] | None:
+def find(dotted: str) -> tuple[Key, Any] | None:
     """The setting with this name. A site's own dots need no quotes: `sites.wb.ru.rate`."""
     parts = [part.strip(" \t\"'") for part in dotted.split(".")]
     words = tuple(part.lower().replace("-", "_") for part in parts)

@@ -12,7 +12,7 @@ from crawler.settings.checks import problems
 from crawler.settings.keys import advice, find
 from crawler.settings.schema import Settings
 from crawler.settings.sources import from_environment, from_file, from_mapping
-from crawler.settings.values import convert
+from crawler.settings.values import read_setting
 
 
 def load_settings(
@@ -48,7 +48,7 @@ def load_settings(
         for part in key[:-1]:
             section = section.setdefault(part, {})
         try:
-            section[key[-1]] = convert(value, kind)
+            section[key[-1]] = read_setting(value, kind)
         except UsageError as error:
             raise _bad_setting(dotted, origin, str(error)) from None
 

@@ -5,6 +5,8 @@ import os
 import re
 from hashlib import blake2b
 
+from msgspec.structs import replace
+
 from crawler.base.errors import UsageError
 from crawler.base.textfiles import read_text
 from crawler.proxies import DEFAULT_TIER, Proxy, parse_proxies, parse_proxy
@@ -16,6 +18,13 @@ from crawler.web import Request, redirected
 _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#@]*)(.*)", re.IGNORECASE)
 # Credentials and a port, but no path: that is how a proxy is written, not where a list is kept.
 _PROXY_URL = re.compile(r"https?://(?:[^/]*/?[^/]*@[^/?#]+:[0-9]+|[^/?#:]+:[0-9]+[:@].*)(?:\s.*)?", re.I)
+_BARE_ADDRESS = re.compile(r"https?://[^/?#@\s]+:[0-9]+/?", re.IGNORECASE)
+_LISTED_PROXY = re.compile(rb"^[^\s<]{0,300}\w\.\w{1,63}:[0-9]{2,5}\b", re.MULTILINE)
+
+
+def is_bare_address(source: str) -> bool:
+    """Whether it is like `http://host:3128`, which may be a proxy or the address of a list."""
+    return _BARE_ADDRESS.fullmatch(source) is not None
 
 
 def is_one_proxy(source: str) -> bool:
@@ -47,6 +56,27 @@ async def read_source(source: str, settings: Settings, tier: str = DEFAULT_TIER)
             return [parse_proxy(source, tier)]
         except UsageError as error:
             raise UsageError(f"the proxy source is no file or URL, and {error}") from None
+    if is_bare_address(source):
+        return await list_at(source, settings, tier) or [parse_proxy(source, tier)]
+    return await read_list(source, settings, tier)
+
+
+async def list_at(address: str, settings: Settings, tier: str = DEFAULT_TIER) -> list[Proxy]:
+    """The proxies that a bare address lists. Empty for a proxy, which when asked for `/` gives an error or a page."""
+    quick = replace(settings, engine=replace(settings.engine, timeout=settings.engine.connect_timeout))
+    data = b""
+    try:
+        data = await _download(address, address, quick)
+        return await asyncio.to_thread(parse_proxies, data, source_label(address), tier)
+    except UsageError:
+        # A list with a bad line is still a list, and its fault is reported.
+        if _LISTED_PROXY.search(data):
+            raise
+        return []
+
+
+async def read_list(source: str, settings: Settings, tier: str = DEFAULT_TIER) -> list[Proxy]:
+    """The proxies of a file, of standard input or of a URL that is known to be a list's."""
     label = source_label(source)
     if _URL.fullmatch(source):
         data: bytes | str = await _download(source, label, settings)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import cost, footprint, history, scale, throughput
+from benchmarks import cost, fetching, footprint, history, scale, throughput
 from benchmarks.children import BenchError
 from benchmarks.peers import install_peers, peer_versions
 from benchmarks.report import Figure, describe_machine, format_measure, summarise
@@ -34,6 +34,7 @@ class Measure(NamedTuple):
 MEASURES = {
     "cpu": Measure(cost.cpu, runs=3, peers=True),
     "embedded": Measure(cost.embedded, runs=3),
+    "fetch": Measure(fetching.fetch, runs=3),
     "pool": Measure(throughput.pool),
     "redis": Measure(cost.redis, runs=3),
     "tunnels": Measure(cost.tunnels, runs=3, peers=True),

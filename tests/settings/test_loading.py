@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 from operator import attrgetter
 from pathlib import Path
@@ -187,7 +188,7 @@ def test_every_number_is_bounded():
     numbers = [
         ".".join(key).replace("*", "mobile")
         for key, kind in catalogue().items()
-        if "IntType" in repr(kind) or "FloatType" in repr(kind)
+        if re.search(r"\b(int|float)\b", repr(kind))
     ]
     assert len(numbers) > 30
     for name in numbers:

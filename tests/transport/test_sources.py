@@ -67,3 +67,21 @@ def test_labels_are_distinct_and_hold_no_secret():
     labels = {source_label(source) for source in sources}
     assert len(labels) == len(sources)
     assert not any("s3cret" in label for label in labels)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [answer(status=400), answer(status=407), answer(b"<html>Statistics"), answer(b"It works"), b""],
+    ids=range(5),
+)
+@pytest.mark.parametrize("end", ["", "/"])
+async def test_a_bare_address_that_serves_no_list_is_one_proxy(serve, reply, end):
+    server = await serve(once(reply))
+    assert await read_source(server.url.rstrip("/") + end, Settings()) == [server.proxy()]
+
+
+async def test_a_bare_address_that_serves_a_list_is_a_list_even_with_a_bad_line(serve):
+    address = (await serve(replies(answer(LIST), answer(b"gw.test:80\ngw.test:x")))).url.rstrip("/")
+    assert await read_source(address, Settings()) == POOL
+    with pytest.raises(UsageError, match="line 2"):
+        await read_source(address, Settings())
