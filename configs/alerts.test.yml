@@ -20,6 +20,23 @@ tests:
               summary: Pool default has 10% of its exits left for a.example
               description: Add proxies or slow down. `crawler proxies list` says why each is out.
 
+  - name: a job fails and ends, beside one that is well
+    interval: 1m
+    input_series:
+      - { series: 'crawler_diagnosis{job_name="broken", code="failing"}', values: 0x4 1x90 }
+      - { series: 'crawler_job_state{job_name="broken", state="done"}', values: 0x9 1x85 }
+      - { series: 'crawler_diagnosis{job_name="well", code="failing"}', values: 0x95 }
+    alert_rule_test:
+      - { eval_time: 6m, alertname: CrawlerJobFailing }
+      - eval_time: 30m
+        alertname: CrawlerJobFailing
+        exp_alerts:
+          - exp_labels: { severity: critical, job_name: broken }
+            exp_annotations:
+              summary: Half or more of the requests of broken are failing
+              description: The monitor's page has the reasons, and the command that retries them.
+      - { eval_time: 75m, alertname: CrawlerJobFailing }
+
   - name: success falls in one country, and is poor from the start in one tier
     interval: 1m
     input_series:

@@ -19,6 +19,19 @@ groups:
           summary: "Pool {{ $labels.pool }} has {{ $value | humanizePercentage }} of its exits left for {{ $labels.site }}"
           description: Add proxies or slow down. `crawler proxies list` says why each is out.
 
+      - alert: CrawlerJobFailing
+        # A short job may be over before anyone looks, so the alert outlasts it by an hour.
+        expr: |
+          max by (job_name) (crawler_diagnosis{code="failing"}) == 1
+            unless on (job_name) crawler_job_state{state="cancelled"} == 1
+            unless on (job_name) crawler_job_state{state="done"} offset 1h == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Half or more of the requests of {{ $labels.job_name }} are failing"
+          description: The monitor's page has the reasons, and the command that retries them.
+
       - alert: CrawlerSuccessFalling
         expr: |
           tier_country:crawler_success:ratio_rate5m < 0.5

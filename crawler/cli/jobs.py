@@ -1,15 +1,12 @@
 """`crawler jobs`."""
 
 import os
-import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from msgspec import json
-
+from crawler.base.commands import store_flags
 from crawler.base.errors import CrawlerError, UsageError
-from crawler.base.logs import redact_arguments
 from crawler.base.textfiles import read_text
 from crawler.base.words import counted, span
 from crawler.cli.options import overrides_of
@@ -18,6 +15,7 @@ from crawler.cli.tables import table
 from crawler.settings import Settings
 
 if TYPE_CHECKING:
+    from crawler.reports.advice import Advice
     from crawler.store import Job
     from crawler.store.job import JobState, State
 
@@ -56,7 +54,10 @@ def configure(parser: ArgumentParser) -> None:
 async def main(args: Namespace, settings: Settings) -> int:
     from crawler.engine.jobs.control import all_jobs, choose_job, delete, wind_up
     from crawler.engine.running.plan import dated
+    from crawler.reports.advice import Advice
+    from crawler.reports.records import info_of
 
+    flags = store_flags(settings, args.config, overrides_of(args))
     async with visit_store(settings) as store:
         if args.action == "list" and args.name is None:
             _list(await all_jobs(store), args.json, f"There are no jobs in {store.label}.")
@@ -69,7 +70,7 @@ async def main(args: Namespace, settings: Settings) -> int:
             report(args.json, {"job": job.name, "deleted": True}, f"Deleted the job {job.name}.")
         else:
             act = {"failed": _failed, "retry": _retry, "add": _add}.get(args.action, _change)
-            await act(job, state, args)
+            await act(job, state, args, Advice(job.name, info_of(state), flags))
         if args.action == "cancel":
             await wind_up(store, job, state, settings.job.keep)
     return 0
@@ -93,16 +94,16 @@ def _list(states: list["JobState"], as_json: bool, if_none: str) -> None:
     report(as_json, rows, table(header, cells) if rows else if_none)
 
 
-async def _change(job: "Job", state: "JobState", args: Namespace) -> None:
+async def _change(job: "Job", state: "JobState", args: Namespace, advice: "Advice") -> None:
     from crawler.engine.jobs.control import change_state
 
     new = _STATES[args.action]
     await change_state(job, new)
-    hint = _how_to_run(state) if new == "running" else ""
+    hint = _how_to_run(state, advice) if new == "running" else ""
     report(args.json, {"job": job.name, "state": new}, f"The job {job.name} is {new}.{hint}")
 
 
-async def _failed(job: "Job", state: "JobState", args: Namespace) -> None:
+async def _failed(job: "Job", state: "JobState", args: Namespace, advice: "Advice") -> None:
     from crawler.reports.records import failed_requests
 
     failed = await failed_requests(job)
@@ -115,13 +116,13 @@ async def _failed(job: "Job", state: "JobState", args: Namespace) -> None:
     report(args.json, failed, text)
 
 
-async def _retry(job: "Job", state: "JobState", args: Namespace) -> None:
+async def _retry(job: "Job", state: "JobState", args: Namespace, advice: "Advice") -> None:
     count = await job.retry()
     if state.failed and not count:
         raise CrawlerError(_expired(state))
     text = f"The job {job.name} has no failed requests."
     if count:
-        text = f"Queued {counted(count, 'failed request')} of {job.name} again.{_how_to_run(state)}"
+        text = f"Queued {counted(count, 'failed request')} of {job.name} again.{_how_to_run(state, advice)}"
     report(args.json, {"job": job.name, "retried": count}, text)
 
 
@@ -129,7 +130,7 @@ def _expired(state: "JobState") -> str:
     return f"The job {state.name} had {counted(state.failed, 'failed request')}, kept only for job.keep."
 
 
-async def _add(job: "Job", state: "JobState", args: Namespace) -> None:
+async def _add(job: "Job", state: "JobState", args: Namespace, advice: "Advice") -> None:
     from crawler.engine.jobs.control import add_requests, spider_spec, start_requests
     from crawler.engine.running.plan import make_spider
     from crawler.reports.records import info_of
@@ -142,7 +143,7 @@ async def _add(job: "Job", state: "JobState", args: Namespace) -> None:
     requests = start_requests(spider, _urls(args), args.callback, args.priority)
     await add_requests(job, state, spider, requests, args.again)
     skipped = "" if args.again else " It skips any that it has seen, unless you add --again."
-    text = f"Gave {counted(len(requests), 'URL')} to {job.name}.{skipped}{_how_to_run(state)}"
+    text = f"Gave {counted(len(requests), 'URL')} to {job.name}.{skipped}{_how_to_run(state, advice)}"
     report(args.json, {"job": job.name, "urls": len(requests)}, text)
 
 
@@ -156,16 +157,10 @@ def _urls(args: Namespace) -> list[str]:
     return urls
 
 
-def _how_to_run(state: "JobState") -> str:
+def _how_to_run(state: "JobState", advice: "Advice") -> str:
     """Nothing, if some process is at work on the job."""
-    from crawler.engine.jobs.control import spider_spec
-    from crawler.reports.records import info_of
-
     if state.live_members and not state.over:
         return ""
-    words = ["crawler", "run", spider_spec(state), "--job", state.name]
-    for key, value in redact_arguments(info_of(state).arguments).items():
-        words += ["-a", f"{key}={value if isinstance(value, str) else json.encode(value).decode()}"]
-    command = shlex.join(words)
+    command = advice.run()
     secrets = ", and each secret in place of its ***" if "***" in command else ""
     return f"\nNo process is working on it. Run it, with the same -o and other options as before{secrets}:\n  {command}"

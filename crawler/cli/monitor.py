@@ -7,6 +7,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import aclosing, suppress
 
+from crawler.base.commands import store_flags
+from crawler.base.errors import StoreError, UsageError
+from crawler.base.logs import get_logger
+from crawler.cli.options import overrides_of
 from crawler.settings import Settings
 
 
@@ -18,23 +22,33 @@ def configure(parser: ArgumentParser) -> None:
 
 
 async def main(args: Namespace, settings: Settings) -> int:
-    from crawler.base.errors import StoreError
-    from crawler.base.logs import get_logger
     from crawler.monitor.connection import Connection
     from crawler.monitor.guard import check_exposure
     from crawler.monitor.server import serve
 
-    token = args.token or os.environ.get("CRAWLER_MONITOR_TOKEN")
+    token = _token(args.token, os.environ.get("CRAWLER_MONITOR_TOKEN"))
     check_exposure(args.host, token)
+    flags = store_flags(settings, args.config, overrides_of(args))
     async with aclosing(Connection(settings)) as connection:
         try:
             await connection.store()
         except StoreError as error:
             get_logger().warning("The store is down; the monitor will keep trying", cause=str(error))
-        async with serve(connection, args.host, args.port, token, per_proxy=args.per_proxy) as url:
+        async with serve(connection, args.host, args.port, token, per_proxy=args.per_proxy, flags=flags) as url:
             stopped = _on_stop()
             print(f"Monitor: {url}" + (" (it asks for the token)" if token else ""), file=sys.stderr, flush=True)
             return 128 + await stopped.get()
+
+
+def _token(flag: str | None, variable: str | None) -> str | None:
+    """An empty token is most often a shell variable that was never set."""
+    if token := (flag or "").strip() or (variable or "").strip():
+        return token
+    if flag is not None:
+        raise UsageError("--token is empty. Give it a value, or leave it out for a monitor that asks for none.")
+    if variable is not None:
+        get_logger().warning("CRAWLER_MONITOR_TOKEN is empty, so the monitor asks for no token")
+    return None
 
 
 def _on_stop() -> asyncio.Queue[int]:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import json, structs
 
+from crawler.base.commands import store_flags
 from crawler.base.errors import StoreError, UsageError
+from crawler.cli.options import overrides_of
 from crawler.cli.tables import table
 from crawler.settings import Settings
 
@@ -30,7 +32,7 @@ async def main(args: Namespace, settings: Settings) -> int:
     from crawler.monitor.watcher import Watcher
 
     async with aclosing(Connection(settings)) as connection:
-        watcher = Watcher(connection)
+        watcher = Watcher(connection, store_flags(settings, args.config, overrides_of(args)))
         while True:
             snapshot = await watcher.snapshot()
             try:
@@ -60,7 +62,7 @@ async def _report(watcher: "Watcher", snapshot: "Snapshot", args: Namespace) -> 
         if not job:
             raise UsageError(f"There is no job {name!r} in {snapshot.store.label}. `crawler jobs list` names them.")
         snapshot = structs.replace(snapshot, jobs=[job], pools=[p for p in snapshot.pools if p.name == job.pool])
-        failures = await watcher.failures(job)
+        failures = (await watcher.failures(job.name)).summary
     if not args.json:
         return describe(snapshot, failures, table) + ("\n" if args.watch else "")
     data = json.encode(structs.asdict(snapshot) | ({"failures": failures} if failures else {}))

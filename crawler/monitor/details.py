@@ -1,6 +1,7 @@
 """What is read only for the one job that someone looks at: its history, its failures and its kept pages."""
 
 from collections import Counter
+from functools import cached_property
 from itertools import pairwise
 from math import ceil
 from operator import attrgetter
@@ -9,13 +10,15 @@ from msgspec import Struct, msgpack
 
 from crawler.base.logs import scrub
 from crawler.monitor.jobs import read_group
-from crawler.reports.records import KeptPage, Pulse, failed_requests
+from crawler.reports.failure_kinds import Kind, by_kind
+from crawler.reports.records import FailedRequest, KeptPage, Pulse, failed_requests
+from crawler.reports.trend import Stretch
 from crawler.store import Job
 from crawler.web import Response
 
 _MOST_POINTS = 240
 _MOST_FAILURES = 20
-_MOST_REASONS = 10
+_MOST_KINDS = 20
 _MOST_TEXT = 500
 
 
@@ -28,7 +31,7 @@ class Point(Struct):
     attempts: float
     success: float | None
     banned: float | None
-    """Like `success`, a part of the attempts."""
+    """A part of the attempts."""
     nodes: int
 
 
@@ -39,9 +42,55 @@ class Failure(Struct):
     status: int | None
 
 
+class KindView(Struct):
+    """Requests that failed for one cause."""
+
+    key: str
+    name: str
+    count: int
+    example: str
+    """The reason of the latest."""
+
+
 class Failures(Struct):
     reasons: dict[str, int]
+    """The commonest kinds, by name."""
     latest: list[Failure]
+    kinds: list[KindView]
+
+
+class FailureList:
+    """A job's failed requests, newest first and by kind."""
+
+    def __init__(self, failed: list[FailedRequest]) -> None:
+        self.requests = sorted(failed, key=attrgetter("at"), reverse=True)
+
+    @classmethod
+    async def read(cls, job: Job) -> "FailureList":
+        return cls(await failed_requests(job))
+
+    @cached_property
+    def _kinds(self) -> list[Kind]:
+        return by_kind(self.requests)
+
+    @cached_property
+    def summary(self) -> Failures:
+        kinds = [
+            KindView(_tidy(kind.key), _tidy(kind.name), len(kind.requests), _tidy(kind.requests[0].reason))
+            for kind in self._kinds[:_MOST_KINDS]
+        ]
+        reasons: Counter[str] = Counter()
+        for kind in kinds:
+            reasons[kind.name] += kind.count
+        return Failures(dict(reasons), self.page("", 0, _MOST_FAILURES)[1], kinds)
+
+    def page(self, key: str, offset: int, limit: int) -> tuple[int, list[Failure]]:
+        """How many are of the kind with this key, or of any; and some of them."""
+        found = self.requests
+        if key:
+            found = next((kind.requests for kind in self._kinds if _tidy(kind.key) == key), [])
+        shown = found[offset : offset + limit]
+        return len(found), [Failure(one.at / 1000, _tidy(one.url), _tidy(one.reason), one.status) for one in shown]
 
 
 class Refusal(Struct):
@@ -62,24 +111,15 @@ def history(pulses: list[Pulse]) -> list[Point]:
 
 
 def _between(old: Pulse, new: Pulse) -> Point:
-    seconds, attempts = (new.at - old.at) / 1000, max(0, new.attempts - old.attempts)
+    stretch = Stretch.between(old, new)
     return Point(
         at=new.at / 1000,
-        pages=max(0, new.pages - old.pages) / seconds,
-        items=max(0, new.items - old.items) / seconds,
-        attempts=attempts / seconds,
-        success=(new.good - old.good) / attempts if attempts else None,
-        banned=(new.banned - old.banned) / attempts if attempts else None,
+        pages=stretch.ended / stretch.seconds,
+        items=max(0, new.items - old.items) / stretch.seconds,
+        attempts=stretch.attempts / stretch.seconds,
+        success=stretch.success,
+        banned=(new.banned - old.banned) / stretch.attempts if stretch.attempts else None,
         nodes=new.nodes,
-    )
-
-
-async def read_failures(job: Job) -> Failures:
-    failed = sorted(await failed_requests(job), key=attrgetter("at"), reverse=True)
-    reasons = Counter(each.reason for each in failed).most_common(_MOST_REASONS)
-    return Failures(
-        {_tidy(reason): count for reason, count in reasons},
-        [Failure(each.at / 1000, _tidy(each.url), _tidy(each.reason), each.status) for each in failed[:_MOST_FAILURES]],
     )
 
 

@@ -4,6 +4,7 @@ from base64 import b64decode
 from hashlib import sha256
 from hmac import compare_digest
 from ipaddress import ip_address
+from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -60,7 +61,7 @@ def _require(token: str) -> Middleware:
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        in_query = compare_digest(_digest(request.query.get("token", "")), digest)
+        in_query = any(compare_digest(_digest(spelling), digest) for spelling in _in_query(request))
         in_header = compare_digest(_digest(_credential(request)), digest)
         if not (in_query or in_header or compare_digest(_digest(request.cookies.get(cookie, "")), _digest(digest))):
             raise web.HTTPUnauthorized(
@@ -69,7 +70,8 @@ def _require(token: str) -> Middleware:
             )
         response = await handler(request)
         if in_query:
-            response.set_cookie(cookie, digest, httponly=True, samesite="Strict")
+            # Lax lets a link in an alert or a chat open the page. No request here changes anything.
+            response.set_cookie(cookie, digest, httponly=True, samesite="Lax")
         return response
 
     return check
@@ -77,6 +79,12 @@ def _require(token: str) -> Middleware:
 
 def _digest(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _in_query(request: web.Request) -> tuple[str, ...]:
+    """The token as a program encodes it, and as a person pastes it: with its + and & as they are."""
+    pasted = f"&{request.rel_url.raw_query_string}".partition("&token=")[2]
+    return request.query.get("token", ""), unquote(pasted.partition("&")[0]), unquote(pasted), pasted
 
 
 def _credential(request: web.Request) -> str:

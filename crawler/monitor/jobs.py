@@ -1,15 +1,17 @@
 """A job as a watcher sees it: its counts, its pace, its nodes and its diagnosis."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct, msgpack
 
 from crawler.base.logs import redact_arguments, scrub
+from crawler.reports.advice import Advice
 from crawler.reports.diagnosis import diagnose, is_alive
-from crawler.reports.records import GOOD, Event, NodeReport, Outcome, Pulse, by_name, costs, info_of
+from crawler.reports.records import GOOD, Event, FailedRequest, NodeReport, Outcome, Pulse, by_name, costs, info_of
+from crawler.reports.trend import Stretch, lately
 from crawler.store import Job
 from crawler.store.job import JobState, NoteGroup
 
@@ -112,6 +114,12 @@ class JobView(Struct):
     diagnosis: list[FindingView]
     nodes: list[NodeView]
     events: list[EventView]
+    recent: Stretch
+    """The last 30 s of work; for a job that is over, all of it."""
+    abandoned: int | None
+    """Requests that a job left undone when it ended. None once they have expired uncounted."""
+    commands: dict[str, str]
+    """To paste: `failed`, `retry` and `run`."""
 
     @property
     def over(self) -> bool:
@@ -132,8 +140,14 @@ async def read_notes(job: Job, pulses: bool) -> Notes:
     return Notes(await read_group(job, "nodes", NodeReport), events, await read_pulses(job) if pulses else [])
 
 
-def view_job(state: JobState, notes: Notes, fenced: Collection[str] = ()) -> JobView:
-    """`fenced` are the silent members whose share the pool still keeps for them."""
+def view_job(
+    state: JobState,
+    notes: Notes,
+    fenced: Collection[str] = (),
+    failures: Sequence[FailedRequest] = (),
+    flags: Sequence[str] = (),
+) -> JobView:
+    """`fenced` are the silent members whose share the pool still keeps for them. `flags` lead commands to the store."""
     info, counters, reports = info_of(state), state.counters, list(notes.reports.values())
     nodes = [_view_node(name, report, state, fenced) for name, report in sorted(notes.reports.items())]
     traffic = _traffic(counters)
@@ -146,7 +160,8 @@ def view_job(state: JobState, notes: Notes, fenced: Collection[str] = ()) -> Job
     pace = average if state.over else _pace(state, notes.pulses) if working and state.state == "running" else 0
     prices = {tier: price for report in reports for tier, price in report.price.items()}
     recovered = counters.get("recovered", 0)
-    findings = [] if state.over else diagnose(state, reports, notes.events, notes.pulses)
+    advice = Advice(state.name, info, flags)
+    findings = diagnose(state, reports, notes.events, notes.pulses, failures, advice)
     return JobView(
         name=state.name,
         spider=info.spider,
@@ -182,7 +197,18 @@ def view_job(state: JobState, notes: Notes, fenced: Collection[str] = ()) -> Job
         diagnosis=[FindingView(f.code, f.level, scrub(f.text), f.remedy, f.site) for f in findings],
         nodes=nodes,
         events=[EventView(e.at / 1000, e.node, e.kind, scrub(e.detail)) for e in notes.events[-_MOST_EVENTS:]],
+        recent=lately(state, notes.pulses),
+        abandoned=_abandoned(state, notes),
+        commands={"failed": advice.jobs("failed", "--traceback"), "retry": advice.jobs("retry"), "run": advice.run()},
     )
+
+
+def _abandoned(state: JobState, notes: Notes) -> int | None:
+    if not state.over:
+        return 0
+    # The queue expires together with the nodes' reports.
+    cut_short, expired = state.state == "cancelled" or state.reason, not state.pending and not notes.reports
+    return None if cut_short and expired else state.pending
 
 
 def _pace(state: JobState, pulses: list[Pulse]) -> float:

@@ -15,7 +15,7 @@ from crawler.monitor.pool_snapshot import EXIT_STATES
 from crawler.monitor.pools import PoolView
 from crawler.monitor.proxies import ProxyRow
 from crawler.monitor.watcher import RECENT_JOBS, Snapshot, StoreView
-from crawler.reports.diagnosis import CODES
+from crawler.reports.findings import CODES
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -34,6 +34,8 @@ HELP = {
     "recoveries_total": "Exits that served a site again after a quarantine.",
     "recovery_seconds_total": "The time for which those exits were out.",
     "failed_requests": "Requests that ended as failed and have not been queued again.",
+    "abandoned_requests": "Requests that a job left undone when it ended.",
+    "job_success_ratio": "The lower of good attempts and of requests that did not fail: lately, or in all once over.",
     "queued_requests": "Requests that wait.",
     "in_flight_requests": "Requests that are being fetched or are in their callbacks.",
     "undelivered_items": "Items that the output furthest behind has yet to write.",
@@ -52,7 +54,7 @@ HELP = {
     "site_slowdown_ratio": "How many times slower than configured a site has taught the pool to go.",
     "pool_success_ratio": "Success over each exit's latest requests.",
     "pool_load_ratio": "The part of the exits that is leased.",
-    "proxy_up": "0 while the proxy rests as dead.",
+    "proxy_up": "0 from when the proxy fails until it carries a request again.",
     "proxy_quarantines": "How many sites the proxy is kept from.",
     "proxy_success_ratio": "Success over the proxy's latest requests.",
     "proxy_latency_seconds": "The median over the proxy's latest requests.",
@@ -122,6 +124,8 @@ def _add_progress(families: _Families, job: JobView) -> None:
     families.add("pages_total", job.done, **of)
     families.add("items_total", job.items, **of)
     families.add("failed_requests", job.failed, **of)
+    families.add("abandoned_requests", job.abandoned, **of)
+    families.add("job_success_ratio", job.recent.success, **of)
     families.add("queued_requests", job.queued, **of)
     families.add("in_flight_requests", job.in_flight, **of)
     families.add("undelivered_items", max(job.undelivered.values(), default=0), **of)

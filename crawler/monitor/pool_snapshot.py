@@ -66,7 +66,7 @@ class Census:
     bound: dict[str, tuple[str, ...]]
     """A session's sites, by key."""
     dead: dict[str, Cooldown]
-    """By the exit's id."""
+    """By the exit's id. It stays dead after its cooldown, until a request through it succeeds."""
     recent: dict[str, Recent]
     """By the exit's id."""
     slowdowns: dict[str, float]
@@ -80,6 +80,14 @@ class Census:
         if key in self.bound and (site is None or site in self.bound[key]):
             return "session"
         return "leased" if key in self.leases else "free"
+
+    def back_at(self, key: str, dead: bool, site: str | None = None) -> int | None:
+        """When an exit that is out may be used again: for this site, or for the first of those that refused it."""
+        bans = [ban.until for name, ban in self.bans.get(key, {}).items() if site in (None, name)]
+        ends = [min(bans)] if bans else []
+        if dead:
+            ends.append(min(self.dead[exit.id].until for exit in self.lists.exits.with_key(key)))
+        return max(ends, default=None)
 
 
 class PoolWatcher:
@@ -118,7 +126,7 @@ class PoolWatcher:
             leases={key: site for key, (_, site) in state.leases.items() if key in lists.by_key},
             bans=bans,
             bound={key: b.sites for key, b in replica.bindings.items() if b.until > now and key in lists.by_key},
-            dead={id: rest for id, rest in replica.dead.items() if rest.until > now and id in ids},
+            dead={id: rest for id, rest in replica.dead.items() if id in ids},
             recent=self._recent,
             slowdowns={site: slowdown(pace, now) for site, pace in replica.paces.items()},
         )

@@ -30,6 +30,7 @@ class Group(Struct):
     tier: str
     country: str
     exits: Tally
+    next_back: float | None
 
 
 class SiteView(Struct):
@@ -37,7 +38,7 @@ class SiteView(Struct):
     exits: Tally
     """Those that may serve the site; quarantined means by this site."""
     next_back: float | None
-    """Seconds until the first quarantine ends."""
+    """Seconds until the next exit that is out may be used again; 0 if only dead ones are out, and all are due a try."""
     slowdown: float
 
 
@@ -59,11 +60,14 @@ class PoolView(Struct):
 def view_pool(census: Census) -> PoolView:
     lists, busy = census.lists, _not_free(census)
     groups: dict[tuple[str, str], Counter[ExitState]] = defaultdict(Counter)
+    ends: dict[tuple[str, str], list[int | None]] = defaultdict(list)
     for (tier, country, _), count in lists.kinds.items():
         groups[tier, country]["free"] += count
     for key, dead in busy.items():
         proxy = lists.by_key[key].proxy
-        states = groups[proxy.tier, proxy.country or ""]
+        kind = (proxy.tier, proxy.country or "")
+        ends[kind].append(census.back_at(key, dead))
+        states = groups[kind]
         states["free"] -= 1
         states[census.state_of(key, dead)] += 1
     reasons = Counter(rest.reason for rests in census.bans.values() for rest in rests.values())
@@ -72,7 +76,10 @@ def view_pool(census: Census) -> PoolView:
         name=census.name,
         proxies=len(lists.slots),
         exits=Tally.of(sum(groups.values(), Counter())),
-        groups=[Group(*kind, Tally.of(states)) for kind, states in sorted(groups.items())],
+        groups=[
+            Group(*kind, Tally.of(states), _next_back(ends[kind], census.now))
+            for kind, states in sorted(groups.items())
+        ],
         sites=[_view_site(census, site, busy) for site in _sites(census)],
         quarantine_reasons=dict(reasons.most_common(_MOST_REASONS)),
         members=census.members,
@@ -103,5 +110,10 @@ def _view_site(census: Census, site: str, busy: dict[str, bool]) -> SiteView:
     states = Counter(census.state_of(key, busy[key], site) for key in serving)
     total = sum(count for (_, _, sites), count in lists.kinds.items() if not sites or site in sites)
     states["free"] += total - len(serving)
-    back = min((rests[site].until for rests in census.bans.values() if site in rests), default=None)
-    return SiteView(site, Tally.of(states), back and (back - census.now) / 1000, census.slowdowns.get(site, 1.0))
+    back = _next_back([census.back_at(key, busy[key], site) for key in serving], census.now)
+    return SiteView(site, Tally.of(states), back, census.slowdowns.get(site, 1.0))
+
+
+def _next_back(ends: list[int | None], now: int) -> float | None:
+    waits = [(end - now) / 1000 for end in ends if end is not None]
+    return min((wait for wait in waits if wait > 0), default=0) if waits else None

@@ -39,7 +39,7 @@ class ProxyRow(Struct, gc=False):
     reason: str = ""
     """Why it is dead or quarantined."""
     back_in: float | None = None
-    """Seconds until the first of its rests ends."""
+    """Seconds until the first of its cooldowns ends; 0 for a dead proxy that is due another try."""
     requests: int = 0
     """How many of its latest requests `success` and `latency_ms` cover."""
     success: float | None = None
@@ -87,17 +87,21 @@ def _add_rests(row: ProxyRow, slots: list[Exit], census: Census) -> None:
             for site in row.quarantined
         )
         soonest = min(deaths or bans.values(), key=attrgetter("until"))
-        row.reason, row.back_in = soonest.reason, (soonest.until - census.now) / 1000
+        row.reason, row.back_in = soonest.reason, max(0, soonest.until - census.now) / 1000
+
+
+def _has_all(row: ProxyRow, words: list[str]) -> bool:
+    bans = (f"quarantined banned refused {each.site} {each.reason}" for each in row.quarantines)
+    text = " ".join((row.label, row.tier, row.country or "", row.state, row.exit_ip or "", row.reason, *bans)).lower()
+    return all(word in text for word in words)
 
 
 def select(rows: list[ProxyRow], search: str, sort: str, descending: bool) -> list[ProxyRow]:
     """The rows that have every word of `search`. Those with no value to sort by come last, either way."""
     if words := search.lower().split():
-        texts = (
-            f"{r.label} {r.tier} {r.country or ''} {r.state} {r.exit_ip or ''} {' '.join(r.quarantined)}".lower()
-            for r in rows
-        )
-        rows = [row for row, text in zip(rows, texts, strict=True) if all(word in text for word in words)]
+        # A whole label means that proxy, and not also 10.0.0.1:8080 for 10.0.0.1:80.
+        named = [row for row in rows if row.label.lower() == search.strip().lower()]
+        rows = named or [row for row in rows if _has_all(row, words)]
     if not sort:
         return rows
     value = attrgetter(sort)

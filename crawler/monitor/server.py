@@ -1,6 +1,6 @@
 """The monitor's HTTP server: the page, the JSON behind it, /metrics and /healthz. It only reads."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from pathlib import PurePath
@@ -31,14 +31,18 @@ async def serve(
     token: str | None = None,
     *,
     per_proxy: bool = False,
+    flags: Sequence[str] = (),
 ) -> AsyncIterator[str]:
-    """Serve until the block ends, and give the page's URL. Port 0 takes any that is free."""
+    """Serve until the block ends, and give the page's URL. Port 0 takes any that is free.
+
+    `flags` lead the commands that the page advises to this store.
+    """
     check_exposure(host, token)
     if not 0 <= port <= 65535:
         raise UsageError(f"{port} is not a port. Give --port a number up to 65535, or 0 for any free one.")
     app = web.Application(middlewares=[guard(token), _store_errors])
     app.on_response_prepare.append(add_headers)
-    app.add_routes(_Views(Watcher(store), per_proxy).routes())
+    app.add_routes(_Views(Watcher(store, flags), per_proxy).routes())
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -73,7 +77,13 @@ def _number(request: web.Request, name: str, default: int) -> int:
     return int(text)
 
 
+def _paging(request: web.Request) -> tuple[int, int]:
+    return _number(request, "offset", 0), min(_number(request, "limit", 50), _MOST_ROWS)
+
+
 class _Views:
+    """A handler for each path."""
+
     def __init__(self, watcher: Watcher, per_proxy: bool) -> None:
         self._watcher, self._per_proxy = watcher, per_proxy
         self._files = {file.name: file.read_bytes() for file in (files("crawler.monitor") / "page").iterdir()}
@@ -86,6 +96,7 @@ class _Views:
             web.get("/metrics", self.metrics),
             web.get("/api/status", self.status),
             web.get("/api/job", self.job),
+            web.get("/api/failures", self.failures),
             web.get("/api/kept", self.kept_page),
             web.get("/api/proxies", self.proxies),
         ]
@@ -131,10 +142,16 @@ class _Views:
             {
                 "job": view,
                 "history": history(await read_pulses(job)),
-                "failures": await self._watcher.failures(view),
+                "failures": (await self._watcher.failures(view.name)).summary,
                 "refusals": await read_refusals(job),
             }
         )
+
+    async def failures(self, request: web.Request) -> web.Response:
+        offset, limit = _paging(request)
+        failures = await self._watcher.failures((await self._job(request)).name)
+        total, rows = failures.page(request.query.get("kind", ""), offset, limit)
+        return _json({"total": total, "rows": rows})
 
     async def kept_page(self, request: web.Request) -> web.Response:
         """A stranger's page: plain text, and sandboxed in case a browser takes it for more."""
@@ -149,7 +166,7 @@ class _Views:
         sort = query.get("sort", "")
         if sort and sort.removeprefix("-") not in SORT_KEYS:
             raise web.HTTPBadRequest(text=f"sort must be one of {', '.join(SORT_KEYS)}; a - before it reverses.\n")
-        offset, limit = _number(request, "offset", 0), min(_number(request, "limit", 50), _MOST_ROWS)
+        offset, limit = _paging(request)
         await self._up()
         rows = self._watcher.rows(query.get("pool", "default"))
         rows = select(rows, query.get("search", ""), sort.removeprefix("-"), sort.startswith("-"))

@@ -39,6 +39,10 @@ def _percent(part: float | None) -> str:
     return "-" if part is None else f"{part:.1%}"
 
 
+def _back(seconds: float | None) -> str:
+    return "-" if seconds is None else span(seconds) if seconds else "on trial"
+
+
 def _listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
 
@@ -57,11 +61,11 @@ def _jobs(jobs: list[JobView], table: Table) -> str:
     rows = [
         [
             job.name,
-            job.state,
+            job.state + (", failing" if any(finding.code == "failing" for finding in job.diagnosis) else ""),
             str(sum(node.state == "running" for node in job.nodes)),
             *(f"{count:,}" for count in (job.queued, job.in_flight, job.done, job.failed, job.items)),
             f"{job.pages_per_second:.1f}",
-            _percent(job.success),
+            _percent(job.recent.success),
             span(job.seconds_left) if job.seconds_left else "-",
         ]
         for job in jobs[:_MOST_JOBS]
@@ -79,7 +83,14 @@ def _job(job: JobView) -> str:
         for tier, count in job.bytes.items()
     )
     recovery = job.mean_recovery_seconds
+    ended, recent = job.done + job.failed, job.recent
     facts = {
+        "cut short": job.abandoned and f"after {ended:,} of {counted(ended + job.abandoned, 'request')}",
+        "lately": not job.over
+        and recent.attempts
+        and f"{recent.failed:,} of {counted(recent.ended, 'request')} failed and "
+        f"{recent.good:,} of {counted(recent.attempts, 'attempt')} were served, in {span(recent.seconds)}",
+        "failed": job.failed and f"{job.failed:,}; queue them again with `{job.commands['retry']}`",
         "attempts": job.attempts and f"{job.attempts:,}: {_listed(job.outcomes)}",
         "bans": _listed(job.bans),
         "recovery": recovery is not None
@@ -105,12 +116,14 @@ def _nodes(job: JobView, table: Table) -> str:
         ]
         for node in job.nodes
     ]
-    return table(["node", "state", "attempts", "success", "per s", "load", "cpu", "memory"], rows) if rows else ""
+    return table(["node", "state", "attempts", "served", "per s", "load", "cpu", "memory"], rows) if rows else ""
 
 
 def _history(job: JobView, failures: Failures, table: Table) -> Iterator[str]:
-    if failures.reasons:
-        yield table(["failed", "reason"], [[f"{count:,}", reason] for reason, count in failures.reasons.items()])
+    if failures.kinds:
+        rows = [[f"{k.count:,}", k.name, "" if k.example == k.name else k.example] for k in failures.kinds]
+        yield table(["failed", "reason", "for example"], rows)
+        yield f"See them all with `{job.commands['failed']}`."
     if job.events:
         rows = [[f"{datetime.fromtimestamp(e.at):%m-%d %H:%M:%S}", e.node, e.kind, e.detail] for e in job.events]
         yield table(["time", "node", "event", "detail"], rows)
@@ -120,11 +133,11 @@ def _pool(pool: PoolView, table: Table) -> Iterator[str]:
     states = ["exits", "free", "leased", "session", "quarantined", "dead"]
     title = f"Pool {pool.name}: {counted(pool.exits.total, 'exit')}, "
     title += f"success {_percent(pool.success)}, load {_percent(pool.load)}\n"
-    rows = [[group.tier, group.country or "-", *map(str, astuple(group.exits))] for group in pool.groups]
-    yield title + table(["tier", "country", *states], rows)
+    rows = [
+        [group.tier, group.country or "-", *map(str, astuple(group.exits)), _back(group.next_back)]
+        for group in pool.groups
+    ]
+    yield title + table(["tier", "country", *states, "next back"], rows)
     if pool.sites:
-        rows = [
-            [site.site, *map(str, astuple(site.exits)), span(site.next_back) if site.next_back else "-"]
-            for site in pool.sites
-        ]
+        rows = [[site.site, *map(str, astuple(site.exits)), _back(site.next_back)] for site in pool.sites]
         yield table(["site", *states, "next back"], rows)

@@ -1,6 +1,7 @@
 """Reading a whole store into one snapshot, at a cost to it that many watchers and old jobs do not raise."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 from time import monotonic
@@ -9,12 +10,13 @@ from msgspec import Struct
 
 from crawler.base.errors import StoreError
 from crawler.monitor.connection import Connection
-from crawler.monitor.details import Failures, read_failures
+from crawler.monitor.details import FailureList
 from crawler.monitor.jobs import JobView, Notes, read_notes, view_job
 from crawler.monitor.pool_snapshot import Census, PoolWatcher
 from crawler.monitor.pools import PoolView, view_pool
 from crawler.monitor.proxies import ProxyRow, rows_of
 from crawler.reports.records import info_of
+from crawler.reports.trend import failing_stretch
 from crawler.store import Store
 from crawler.store.job import JobState
 
@@ -61,7 +63,7 @@ class _Memory:
     pools: dict[str, PoolWatcher] = field(default_factory=dict)
     censuses: dict[str, Census] = field(default_factory=dict)
     rows: dict[str, tuple[float, list[ProxyRow]]] = field(default_factory=dict)
-    failures: dict[str, tuple[float, tuple[float, int], Failures]] = field(default_factory=dict)
+    failures: dict[str, tuple[float, tuple[int, int], FailureList]] = field(default_factory=dict)
 
 
 def _good_until(started: float) -> float:
@@ -70,8 +72,9 @@ def _good_until(started: float) -> float:
 
 
 class Watcher:
-    def __init__(self, source: Store | Connection) -> None:
-        self._source = source
+    def __init__(self, source: Store | Connection, flags: Sequence[str] = ()) -> None:
+        """`flags` lead the commands that are advised to the same store."""
+        self._source, self._flags = source, flags
         self._memory: _Memory | None = None
         self._lock = asyncio.Lock()
         self._snapshot = Snapshot(StoreView(False), [], [])
@@ -103,15 +106,10 @@ class Watcher:
             memory.rows[pool] = (_good_until(started), rows)
         return memory.rows[pool][1]
 
-    async def failures(self, job: JobView) -> Failures:
-        """They are read whole, so only when their number has changed."""
-        memory, started, mark = self._recall(), monotonic(), (job.created, job.failed)
-        known = memory.failures.get(job.name)
-        if known and (known[1] == mark or started < known[0]):
-            return known[2]
-        failures = await read_failures(memory.store.job(job.name))
-        memory.failures[job.name] = (_good_until(started), mark, failures)
-        return failures
+    async def failures(self, name: str) -> FailureList:
+        """Those of a job in the last snapshot."""
+        memory = self._recall()
+        return await _read_failures(memory, memory.jobs[name].state) if name in memory.jobs else FailureList([])
 
     def _recall(self) -> _Memory:
         if not self._memory:
@@ -132,15 +130,36 @@ class Watcher:
         memory.pools = {name: memory.pools.get(name) or PoolWatcher(store.pool(name)) for name in names}
         memory.censuses = {name: await pool.census() for name, pool in memory.pools.items()}
         fenced = {member for census in memory.censuses.values() for member in census.fenced}
-        jobs = []
-        for reading in memory.jobs.values():
-            jobs.append(reading.view or view_job(reading.state, reading.notes, fenced))
-            reading.view = jobs[-1] if reading.state.over else None
+        jobs = [await self._view(memory, reading, fenced) for reading in memory.jobs.values()]
         return Snapshot(
             StoreView(True, store.label, info.kind, "", latency, info.memory, info.warnings),
             jobs,
             [view_pool(memory.censuses[name]) for name in listed],
         )
+
+    async def _view(self, memory: _Memory, reading: _Reading, fenced: set[str]) -> JobView:
+        state, notes = reading.state, reading.notes
+        if reading.view:
+            return reading.view
+        failing = state.failed and failing_stretch(state, notes.pulses)
+        failures = (await _read_failures(memory, state)).requests if failing else []
+        view = view_job(state, notes, fenced, failures, self._flags)
+        if state.over:
+            # It will not change, and hundreds of old jobs must not each keep their history and failures here.
+            reading.view, reading.notes = view, Notes({}, [], [])
+            memory.failures.pop(state.name, None)
+        return view
+
+
+async def _read_failures(memory: _Memory, state: JobState) -> FailureList:
+    """They are read whole, so only when their number has changed."""
+    started, mark = monotonic(), (state.created, state.failed)
+    known = memory.failures.get(state.name)
+    if known and (known[1] == mark or started < known[0]):
+        return known[2]
+    failures = await FailureList.read(memory.store.job(state.name))
+    memory.failures[state.name] = (_good_until(started), mark, failures)
+    return failures
 
 
 async def _read_jobs(memory: _Memory) -> None:
@@ -152,12 +171,11 @@ async def _read_jobs(memory: _Memory) -> None:
         if known and name in resting:
             readings.append(known)
         elif state := await job.read():
-            attended = state.live_members > 0
             if known and not known.state.live_members and known.state._replace(now=state.now) == state:
-                notes = known.notes
+                readings.append(_Reading(state, known.notes, monotonic(), known.view))
             else:
-                notes = await read_notes(job, pulses=attended and not state.over)
-            readings.append(_Reading(state, notes, monotonic()))
+                notes = await read_notes(job, pulses=not state.over or state.failed > 0)
+                readings.append(_Reading(state, notes, monotonic()))
     readings.sort(key=lambda reading: _rank(reading.state))
     memory.jobs = {reading.state.name: reading for reading in readings}
     memory.failures = {name: known for name, known in memory.failures.items() if name in memory.jobs}

@@ -2,58 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Literal, get_args
-
-from msgspec import Struct
 
 from crawler.base.words import counted, some, span
-from crawler.reports.records import Event, NodeReport, Pulse, Wait
+from crawler.reports.advice import Advice
+from crawler.reports.failure_kinds import by_kind
+from crawler.reports.findings import CODES, Finding
+from crawler.reports.records import Event, FailedRequest, NodeReport, Pulse
+from crawler.reports.trend import failing_stretch
+from crawler.reports.wait_findings import of_unanswered, of_waits
 from crawler.store.job import JobState
-
-Code = Literal[
-    "job_paused",
-    "trouble",
-    "no_nodes",
-    "no_exit",
-    "site_paused",
-    "robots",
-    "bans_rose",
-    "disagreement",
-    "fenced",
-    "pool",
-    "slowdown",
-    "rate",
-    "cpu",
-    "concurrency",
-    "node_lost",
-    "retrying",
-]
-"""Most important first."""
-CODES: tuple[Code, ...] = get_args(Code)
 
 _BUSY_CPU = 0.85
 _FULL = 0.9
-_NOTABLE_SLOWDOWN = 1.2
 _STALE = 10_000
 """A node reports every second. It is also given this long to join a job that it has created."""
 _NEWS = 900_000
 """How long a loss or a scale-out is worth mentioning."""
 _BEFORE_JOIN, _LEAST_BEFORE_JOIN, _AFTER_JOIN = 300_000, 3000, 300_000
 _FAIR_SAMPLE = 20
-
-
-class Finding(Struct, frozen=True):
-    code: Code
-    text: str
-    remedy: str
-    site: str = ""
-
-    @property
-    def level(self) -> Literal["stopped", "warning", "limit"]:
-        """A limit is no fault: something always sets the pace."""
-        if CODES.index(self.code) <= CODES.index("robots"):
-            return "stopped"
-        return "warning" if self.code in ("bans_rose", "disagreement", "fenced", "slowdown", "node_lost") else "limit"
+_REASONS = 500
+"""The commonest reason is that of so many of the latest failures, at most."""
 
 
 def is_alive(report: NodeReport, state: JobState) -> bool:
@@ -61,24 +29,54 @@ def is_alive(report: NodeReport, state: JobState) -> bool:
 
 
 def diagnose(
-    state: JobState, reports: list[NodeReport], events: Sequence[Event] = (), pulses: Sequence[Pulse] = ()
+    state: JobState,
+    reports: list[NodeReport],
+    events: Sequence[Event] = (),
+    pulses: Sequence[Pulse] = (),
+    failures: Sequence[FailedRequest] = (),
+    advice: Advice | None = None,
 ) -> list[Finding]:
-    """Most important first; at most one finding for each code and site."""
+    """Most important first; at most one finding for each code and site. `failures` are newest first."""
+    advice = advice or Advice(state.name)
+    failing = list(_of_failures(state, pulses, failures, advice))
+    if state.over:
+        return failing
     if state.state == "paused":
         why = f": {state.reason}" if state.reason else ""
-        return [Finding("job_paused", f"job paused{why}", f"Go on with `crawler jobs resume {state.name}`.")]
+        return [Finding("job_paused", f"job paused{why}", f"Go on with `{advice.jobs('resume')}`."), *failing]
     live = [report for report in reports if is_alive(report, state)]
     fresh = [report for report in live if report.at > state.now - _STALE]
+    unanswered = list(of_unanswered(fresh, state.now))
     findings = [
+        *failing,
+        *unanswered,
         *_of_troubles(live, state.now),
-        *_of_job(state, reports),
-        *_of_waits(fresh, state.now),
+        *_of_job(state, reports, advice),
+        *of_waits(fresh, state.now, advice),
         *_of_load(fresh),
         *_of_disagreement(live),
         *_of_losses(state, reports, events),
         *_of_scale_out(pulses, state.now),
     ]
+    # A finding about no site in particular is about those that hang as well.
+    hung = {site for finding in unanswered for site in (finding.site, "")}
+    findings = [each for each in findings if not (each.urges_speed and (failing or each.site in hung))]
     return sorted(findings, key=lambda finding: CODES.index(finding.code))
+
+
+def _of_failures(
+    state: JobState, pulses: Sequence[Pulse], failures: Sequence[FailedRequest], advice: Advice
+) -> Iterator[Finding]:
+    if not state.failed or not (stretch := failing_stretch(state, pulses)):
+        return
+    last = "the last " if stretch.ended < state.done + state.failed else ""
+    text = f"{stretch.failed:,} of {last}{counted(stretch.ended, 'request')} failed"
+    if kinds := by_kind(failures[: min(stretch.failed, _REASONS)]):
+        text += f"{', most often' if len(kinds) > 1 else ''}: {kinds[0].description[:300]}"
+    remedy = f"See them with `{advice.jobs('failed', '--traceback')}`. "
+    yield Finding(
+        "failing", text, remedy + f"Once the cause is mended, queue them again with `{advice.jobs('retry')}`."
+    )
 
 
 def _of_troubles(live: list[NodeReport], now: int) -> Iterator[Finding]:
@@ -96,15 +94,16 @@ def _of_troubles(live: list[NodeReport], now: int) -> Iterator[Finding]:
         )
 
 
-def _of_job(state: JobState, reports: list[NodeReport]) -> Iterator[Finding]:
+def _of_job(state: JobState, reports: list[NodeReport], advice: Advice) -> Iterator[Finding]:
     starting = not reports and not state.pending and state.created > state.now - _STALE
-    if state.over or starting:
+    if starting:
         return
     if not state.live_members:
+        how = f"with `{run}`, adding its -o and settings" if (run := advice.run()) else "with the same command"
         yield Finding(
             "no_nodes",
             f"no process is working on the job; {counted(state.pending, 'request')} left",
-            f"Resume it with `crawler run SPIDER --job {state.name}`, or end it with `crawler jobs cancel`.",
+            f"Resume it {how}; or end it with `{advice.jobs('cancel')}`.",
         )
     elif state.delayed and state.delayed == state.pending:
         yield Finding(
@@ -112,80 +111,6 @@ def _of_job(state: JobState, reports: list[NodeReport]) -> Iterator[Finding]:
             f"waiting to retry {counted(state.delayed, 'request')}",
             "Retries back off by themselves; engine.retries and engine.backoff say how often and how long.",
         )
-
-
-def _of_waits(live: list[NodeReport], now: int) -> Iterator[Finding]:
-    found: dict[tuple[Code, str], Finding] = {}
-    for report in live:
-        for wait in report.waits:
-            for finding in _of_wait(wait, now):
-                found.setdefault((finding.code, finding.site), finding)
-    yield from found.values()
-
-
-def _of_wait(wait: Wait, now: int) -> Iterator[Finding]:
-    site = wait.site
-    left = span((wait.until - now) / 1000) if wait.until > now else ""
-    if wait.kind == "pool" and not wait.total:
-        wait = Wait("no_exit", site, "the pool has none for it")
-    if wait.slowdown >= _NOTABLE_SLOWDOWN and wait.kind in ("rate", "pool"):
-        yield Finding(
-            "slowdown",
-            f"going {wait.slowdown:.1f} times slower than configured: {site} pushed back",
-            "The pace recovers by itself. To stay under the site's limit, raise proxies.interval or lower site.rate.",
-            site,
-        )
-        # The remedy for a plain limit is to go faster.
-        if wait.usable == wait.total:
-            return
-    match wait.kind:
-        case "rate" if wait.reason:
-            text = f"limited by {wait.reason} ({wait.rate:.3g}/s) on {site}"
-            yield Finding("rate", text, "The site asks for this pace; more processes or proxies will not help.", site)
-        case "rate":
-            remedy = "Raise site.rate if the site can bear it; more processes or proxies will not help."
-            limit = f"site.rate ({wait.rate:g}/s)" if wait.rate else "the site.rate of another job"
-            yield Finding("rate", f"limited by {limit} on {site}", remedy, site)
-        case "pool":
-            yield _of_pool(wait, left)
-        case "paused":
-            cause, _, detail = (wait.reason or "errors").partition(": ")
-            text = f"site paused: {cause} for all exits on {site}" + (f": {detail}" if detail else "")
-            remedy = "The crawl goes on by itself when the site answers. If it lasts, try a URL with `crawler fetch`."
-            yield Finding("site_paused", text + (f", next try in {left}" if left else ""), remedy, site)
-        case "robots":
-            text = f"waiting for robots.txt of {site}" + (f": {wait.reason}" if wait.reason else "")
-            remedy = "Nothing is fetched from a site until its robots.txt is known; robots.obey=false skips it."
-            yield Finding("robots", text + (f", next try in {left}" if left else ""), remedy, site)
-        case "fenced":
-            text = f"waiting for a silent node's share of the exits and the rate on {site}"
-            text += f" ({wait.reason})" if wait.reason else ""
-            remedy = "It may be in fallback. Restart it to free its share at once, or lower cluster.fallback_window."
-            yield Finding("fenced", text + (f", free in {left}" if left else ""), remedy, site)
-        case "no_exit":
-            text = f"no exit can serve {site or 'some requests'}" + (f": {wait.reason}" if wait.reason else "")
-            yield Finding("no_exit", text, "Add suitable proxies with `crawler proxies add FILE`.", site)
-
-
-def _of_pool(wait: Wait, left: str) -> Finding:
-    text = f"limited by the pool: {wait.usable} of {wait.total} exits usable"
-    resting = wait.usable < wait.total
-    if resting and left:
-        text += f", next back in {left}"
-    details = [wait.site]
-    if wait.bound:
-        details.append(f"{wait.bound} held by sessions")
-    if wait.usable * 2 <= wait.total and wait.reason:
-        details.append(wait.reason)
-    if wait.bound and wait.bound >= wait.usable:
-        remedy = "Add proxies, use fewer sessions at once, or lower proxies.session_ttl."
-    elif wait.usable * 2 <= wait.total:
-        remedy = "Add proxies, or wait: exits come back by themselves. `crawler proxies list` says why each is out."
-    elif wait.interval:
-        remedy = f"Add proxies, or lower proxies.interval ({wait.interval:g} s) if the site allows it."
-    else:
-        remedy = "Add proxies: each exit carries one request at a time."
-    return Finding("pool", f"{text} ({'; '.join(details)})", remedy, wait.site)
 
 
 def _of_load(live: list[NodeReport]) -> Iterator[Finding]:
@@ -197,14 +122,20 @@ def _of_load(live: list[NodeReport]) -> Iterator[Finding]:
             "cpu",
             "CPU-bound: add a process",
             f"{len(busy)} of {counted(len(live), 'node')} at a whole core. Raise --processes, or add a host.",
+            urges_speed=True,
         )
     elif any(report.cpu + report.starved >= _BUSY_CPU for report in live):
         yield Finding(
-            "cpu", "CPU-bound: a host has no core to spare", "Add a host; more processes there will not help."
+            "cpu",
+            "CPU-bound: a host has no core to spare",
+            "Add a host; more processes there will not help.",
+            urges_speed=True,
         )
     elif full:
         text = f"limited by engine.concurrency ({full[0].concurrency})"
-        yield Finding("concurrency", text, "Every slot is busy and there is CPU to spare: raise --concurrency.")
+        yield Finding(
+            "concurrency", text, "Every slot is busy and there is CPU to spare: raise --concurrency.", urges_speed=True
+        )
 
 
 def _of_disagreement(live: list[NodeReport]) -> Iterator[Finding]:
@@ -225,7 +156,7 @@ def _of_disagreement(live: list[NodeReport]) -> Iterator[Finding]:
 
 def _of_losses(state: JobState, reports: list[NodeReport], events: Sequence[Event]) -> Iterator[Finding]:
     lost = [r for r in reports if r.state != "left" and not is_alive(r, state) and r.at > state.now - _NEWS]
-    if lost and not state.over:
+    if lost:
         last = max(report.at for report in lost)
         if not any(event.kind == "joined" and event.at > last for event in events):
             yield Finding(

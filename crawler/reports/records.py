@@ -63,6 +63,14 @@ class Wait(Struct, frozen=True):
     interval: float = 0
 
 
+class Unanswered(Struct, frozen=True):
+    """Requests to a site that has answered none of one process's for some seconds."""
+
+    site: str
+    requests: int
+    since: int
+
+
 class NodeReport(Struct):
     """In the group `nodes`, by node name, about once a second."""
 
@@ -90,6 +98,7 @@ class NodeReport(Struct):
     """What has stopped the node altogether: its store, or an output."""
     starved: float = 0
     """The part of the time, lately, for which it could have run but had no core."""
+    unanswered: list[Unanswered] = field(default_factory=list)
 
 
 class Event(Struct):
@@ -111,6 +120,8 @@ class Pulse(Struct):
     good: int
     banned: int
     nodes: int
+    failed: int | None = None
+    """Those of `pages` that failed. Earlier versions did not record it."""
 
 
 class KeptPage(Struct):
@@ -137,6 +148,12 @@ class FailedRequest(Struct):
 
 def info_of(state: JobState) -> JobInfo:
     return msgpack.decode(state.info, type=JobInfo)
+
+
+def pulse_of(state: JobState) -> Pulse:
+    counters = state.counters
+    totals = (attempts(counters), attempts(counters, *GOOD), attempts(counters, "banned"))
+    return Pulse(state.now, state.done + state.failed, state.items, *totals, state.live_members, state.failed)
 
 
 async def failed_requests(job: Job) -> list[FailedRequest]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import signal
 import subprocess
 from collections import Counter
@@ -260,3 +261,36 @@ def test_the_monitor_takes_its_token_from_the_environment_and_stops_on_a_signal(
     assert fetch(url + "healthz?token=sesame") == "ok\n"
     monitor.signal(signal.SIGTERM)
     assert "sesame" not in monitor.wait(status=143).stderr
+
+
+def test_an_empty_token_is_refused_or_warned_of(cli):
+    assert "--token is empty" in cli.run("monitor", "--port", "0", "--token", "", status=2).stderr
+    monitor = cli.start("monitor", "--port", "0", env={"CRAWLER_MONITOR_TOKEN": ""})
+    wait_until(lambda: "asks for no token" in monitor.stderr)
+
+
+def test_a_broken_callback_is_failing_everywhere_and_the_advised_commands_mend_it(cli, redis_url):
+    def paste(command, status=0):
+        return cli.run(*shlex.split(command)[1:], status=status)
+
+    store = ("--redis", redis_url, "--set", "redis.namespace=other")
+    url = start_monitor(cli, *store)
+    with Sandbox(Shop(products=30), proxies=3) as sandbox:
+        cli.write("shop.py", SPIDER.replace("until = time", "int(response.url); until = time"))
+        sandbox.write_proxies(cli.folder / "proxies.txt")
+        start_crawl(cli, sandbox, *UNPACED, *store, "--job", "Ann's job").wait(status=3)
+        finding = await_finding(url, "30 of 32 requests failed: ValueError at shop.py:")
+        [job] = cli.run("status", "--json", *store, status=0).json()["jobs"]
+        assert (job["diagnosis"], job["recent"]["success"]) == ([finding], 2 / 32)
+        assert finding["text"] in cli.run("status", *store, status=0).stdout
+        metrics = fetch(url + "metrics")
+        assert totals(metrics, "crawler_diagnosis", "code") == {"failing": 1}
+        assert totals(metrics, "crawler_job_success_ratio", "spider") == {"shop": 2 / 32}
+
+        cli.write("shop.py", SPIDER)
+        see, retry = re.findall("`(.*?)`", finding["remedy"])
+        assert paste(see).stdout.count("Traceback") == 30
+        assert job["commands"]["run"] in paste(retry).stdout
+        paste(job["commands"]["run"] + " -o items.jsonl " + shlex.join(UNPACED))
+    assert len(cli.items("items.jsonl")) == 30
+    assert cli.run("status", "--json", *store, status=0).json()["jobs"][0]["diagnosis"] == []

@@ -17,7 +17,7 @@ report = partial(figures.report, at=NOW)
 
 def job(**fields):
     zeros = dict.fromkeys(JobState._fields, 0)
-    usual = {"name": "shop", "state": "running", "reason": "", "now": NOW, "pending": 9}
+    usual = {"name": "shop", "state": "running", "reason": "", "now": NOW, "pending": 9, "counters": {}}
     return JobState(**zeros | usual | {"members": {"m1": NOW + 1, "m2": NOW + 1}} | fields)
 
 

@@ -70,7 +70,7 @@ async def test_bad_requests_get_plain_refusals(memory):
 async def test_proxies_are_sorted_filtered_and_paged_and_get_series_only_on_request(memory):
     proxies = await list_proxies(memory, [f"10.0.0.{n}:80" for n in range(100, 200)])
     await quarantine(memory, [proxies[3].id], "a.example", period=90_000)
-    await quarantine(memory, [proxies[7].id], "a.example")
+    await quarantine(memory, [proxies[7].id], "a.example", "a captcha page")
 
     async with visit(memory) as client:
 
@@ -82,6 +82,8 @@ async def test_proxies_are_sorted_filtered_and_paged_and_get_series_only_on_requ
         assert await page(sort="back_in", limit=3) == (100, [103, 107, 100])
         assert await page(sort="-back_in", limit=3) == (100, [107, 103, 100])
         assert await page(search="Quarantined .107") == (1, [107])
+        assert await page(search="banned") == (2, [103, 107])
+        assert await page(search="Captcha") == (1, [107])
         assert "10.0.0." not in await (await client.get("/metrics")).text()
     async with visit(memory, per_proxy=True) as client:
         assert (await (await client.get("/metrics")).text()).count("crawler_proxy_up{") == 100

@@ -148,3 +148,18 @@ def test_a_long_history_is_thinned_and_keeps_its_rates_and_its_end():
     assert 100 < len(points) <= 240
     assert points[-1].at == 2 * 1799
     assert {astuple(point)[1:] for point in points} == {(10, 20, 25, 0.8, 0.1, 2)}
+
+
+async def test_a_dead_proxy_stays_dead_after_its_cooldown_and_next_back_counts_both_kinds(memory):
+    due, resting, banned = (p.id for p in await list_proxies(memory, ["10.0.0.1:80", "10.0.0.2:80", "10.0.0.3:80"]))
+    await put_notes(memory, "dead", lambda now: {due: Cooldown("proxy", "refused", 0, now - 1)})
+    watcher = Watcher(memory)
+    [pool] = (await watcher.snapshot()).pools
+    assert (pool.exits.dead, pool.groups[0].next_back) == (1, 0)
+    assert [(row.state, row.reason, row.back_in) for row in watcher.rows("default")][0] == ("dead", "refused", 0)
+
+    await quarantine(memory, [banned], "a.example")
+    await put_notes(memory, "dead", lambda now: {resting: Cooldown("proxy", "refused", 0, now + 600_000), due: None})
+    [pool] = (await watcher.snapshot()).pools
+    assert (pool.exits.dead, pool.exits.free) == (1, 1)
+    assert [pool.groups[0].next_back, pool.sites[0].next_back] == pytest.approx([600, 600], abs=60)

@@ -54,9 +54,9 @@ class StagedJob:
             await self.send(commits=[Commit(c.id, c.token, End.DONE, [], [(b"", b"{}")]) for c in claims])
 
 
-async def list_proxies(store, lines, source="list.txt"):
+async def list_proxies(store, lines, source="list.txt", pool="default"):
     proxies = parse_proxies("\n".join(lines), source)
-    await put_source(store.pool("default"), source, encode_listing(proxies))
+    await put_source(store.pool(pool), source, encode_listing(proxies))
     return proxies
 
 

@@ -1,12 +1,18 @@
 // Asks the monitor for news every two seconds, and says so when there is none to be had.
 
+import { choose, chosen } from "./address.js";
 import { byId, get, h, key, muted, show } from "./dom.js";
+import { showFailures } from "./failures.js";
 import { clock, size } from "./format.js";
-import { showJob, showJobs } from "./job.js";
+import { showJob } from "./job.js";
+import { showJobs } from "./jobs.js";
 import { showPools } from "./pool.js";
 import { showProxies } from "./proxies.js";
 
 const PERIOD = 2000;
+// A monitor that is frozen refuses nothing, so silence has to count as well.
+const PATIENCE = 3000;
+const MISSING = "It may have been deleted, or be in another store. If it is started here, it will appear by itself.";
 let jobsShown = 10;
 let lastNews = null;
 let timer;
@@ -29,45 +35,67 @@ function showStore(store) {
   show(byId("alerts"), store.warnings.map((warning) => alertBox("warning", warning)));
 }
 
-// The job in the address, if it exists; else the first.
-async function chosenJob(jobs) {
-  const named = new URLSearchParams(location.hash.slice(1)).get("job");
-  const first = () => (jobs.length ? get("api/job", { job: jobs[0].name }) : null);
-  return named ? get("api/job", { job: named }).catch(first) : first();
+// The job in the address. If there is none, the first one goes there, so that the page stays on it.
+async function viewedJob(jobs) {
+  if (!chosen().job && jobs.length) choose({ job: jobs[0].name });
+  const { job } = chosen();
+  try {
+    return job ? await get("api/job", { job }) : null;
+  } catch (error) {
+    if (error.status === 404) return null;
+    throw error;
+  }
 }
 
 async function update(turn) {
   const status = await get("api/status", { limit: jobsShown });
-  if (!status.store.up) return showDown("The store is down", status.store.error);
-  const detail = await chosenJob(status.jobs);
   if (turn !== turns) return;
+  if (!status.store.up) return showDown("The store is down", status.store.error);
+  const detail = await viewedJob(status.jobs);
+  if (turn !== turns) return;
+  const { job: name, show: section } = chosen();
   showStore(status.store);
-  document.title = detail ? `${detail.job.name} · crawler` : "crawler";
-  byId("empty").hidden = status.job_count > 0;
+  document.title = name ? `${name} · crawler` : "crawler";
+  byId("empty").hidden = status.job_count > 0 || Boolean(name);
+  show(byId("missing"), name && !detail && [h("h2", {}, `There is no job named ${name}`), muted(MISSING)]);
   showJob(detail);
-  showPools(status.pools);
-  showJobs(status, detail?.job.name, () => {
+  showPools(status.pools, detail?.job.pool);
+  showJobs(status, name, () => {
     jobsShown += 50;
     refresh();
   });
-  await showProxies(status.pools);
+  await Promise.all([showFailures(detail), showProxies(status.pools, detail)]);
+  if (section) {
+    choose({ show: "" });
+    byId(section)?.scrollIntoView();
+  }
+}
+
+function showError(error) {
+  const what = { 401: "The monitor wants its token", 503: "The store is down" }[error.status];
+  showDown(what ?? "The monitor does not answer", error.message);
 }
 
 async function refresh() {
   clearTimeout(timer);
   const turn = ++turns;
+  const silence = setTimeout(() => {
+    const said = document.body.classList.contains("stale");
+    if (turn === turns && !said) showDown("The monitor does not answer", "it or its store is slow, or frozen");
+  }, PATIENCE);
   try {
     await update(turn);
   } catch (error) {
-    showDown("The monitor does not answer", error.message);
+    if (turn === turns) showError(error);
   }
+  clearTimeout(silence);
   if (turn === turns && !document.hidden) timer = setTimeout(refresh, PERIOD);
 }
 
 // A cookie now stands for the token, which need not stay in the address bar.
 if (location.search) history.replaceState(null, "", location.pathname + location.hash);
 addEventListener("hashchange", () => {
-  scrollTo(0, 0);
+  if (!chosen().show) scrollTo(0, 0);
   refresh();
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -51,12 +51,16 @@ export const pill = (state) => h("span", { class: `pill ${state}` }, state);
 
 export const muted = (...text) => h("span", { class: "muted" }, text);
 
+// What stands between backticks is a command. One click selects it whole.
+export const withCommands = (text) =>
+  muted(text.split("`").map((part, index) => (index % 2 ? h("code", { class: "command" }, part) : part)));
+
 export const key = (kind, ...text) => h("span", { class: "key" }, h("i", { class: kind }), text);
 
 export async function get(path, query = {}) {
   // Without the origin, a user name in the page's address would make fetch refuse.
   const url = new URL(`${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
   const response = await fetch(url, { signal: AbortSignal.timeout(30000) });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response.json();
 }

@@ -20,6 +20,9 @@ export const span = orDash((seconds) => {
   return minutes < 2880 ? `${Math.floor(minutes / 60)} h ${minutes % 60} min` : `${Math.round(minutes / 1440)} days`;
 });
 
+// When an exit is back. A dead one whose cooldown is over gets the next request that needs it.
+export const back = (seconds) => (seconds === 0 ? "on trial" : span(seconds));
+
 export const clock = (at) => new Date(at * 1000).toLocaleTimeString("en-GB");
 
 export const moment = (at) =>

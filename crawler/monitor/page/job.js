@@ -1,18 +1,25 @@
-// The chosen job, and the list to choose from.
+// The chosen job: how it stands, its findings, its figures, its nodes and its traffic.
 
 import { drawChart } from "./chart.js";
-import { byId, h, muted, pill, show, table } from "./dom.js";
+import { byId, h, muted, pill, show, table, withCommands } from "./dom.js";
 import { clock, count, moment, percent, rate, size, span } from "./format.js";
+import { refusalList } from "./refusals.js";
 
 const sum = (counts) => Object.values(counts).reduce((total, value) => total + value, 0);
-const running = (job) => job.nodes.filter((node) => node.state === "running").length;
-const standing = (job) => (job.state === "running" && !running(job) ? "idle" : job.state);
-const meter = (part) => h("span", { class: "meter" }, h("i", { style: { width: percent(Math.min(1, part)) } }));
+const failing = (job) => job.diagnosis.some((finding) => finding.code === "failing");
+
+export const running = (job) => job.nodes.filter((node) => node.state === "running").length;
+
+export function standing(job) {
+  if (job.state === "running" && !running(job)) return "idle";
+  if (failing(job)) return { running: "failing", done: "failed" }[job.state] ?? job.state;
+  return job.state;
+}
 
 export function showJob(detail) {
   byId("job").hidden = !detail;
   if (!detail) {
-    for (const id of ["nodes", "traffic", "failures"]) show(byId(id));
+    for (const id of ["nodes", "traffic"]) show(byId(id));
     return;
   }
   const { job, history } = detail;
@@ -22,57 +29,72 @@ export function showJob(detail) {
   drawChart(byId("throughput"), history, ["pages", "items", "attempts"], rate);
   drawChart(byId("success"), history, ["success", "banned"], percent, 1);
   showNodes(job);
-  showTraffic(job, detail.refusals);
-  showFailures(job, detail.failures);
+  showTraffic(detail);
 }
 
 function showHeadline(job) {
   const given = Object.entries(job.arguments).map(([name, value]) => `${name}=${value}`);
   const about = [[job.spider, ...given].join(" "), `started ${moment(job.created)}`, span(job.elapsed), job.reason];
-  const ended = job.done + job.failed;
-  const known = ended + job.queued + job.in_flight;
   show(
     byId("headline"),
     h("h2", {}, job.name),
     pill(standing(job)),
     muted(about.filter(Boolean).join(" · ")),
-    h("span", { class: "progress" }, muted(`${count(ended)} of ${count(known)}`), meter(known ? ended / known : 0)),
+    h("span", { class: "progress" }, progress(job)),
   );
 }
 
+function progress(job) {
+  const ended = job.done + job.failed;
+  if (job.abandoned == null) return muted(`cut short after ${count(ended)}`);
+  const known = ended + job.queued + job.in_flight + job.abandoned;
+  const part = (kind, requests) => h("i", { class: kind, style: { width: percent(known ? requests / known : 0) } });
+  const rest = job.abandoned ? `, ${count(job.abandoned)} left undone` : "";
+  return [muted(`${count(ended)} of ${count(known)}${rest}`), h("span", { class: "meter" }, part("done", job.done), part("failed", job.failed))];
+}
+
 function showDiagnosis(job) {
-  const findings = job.diagnosis.slice(0, 5);
-  const box = ({ level, text, remedy }) => h("div", { class: `finding ${level}` }, h("b", {}, text), withCode(remedy));
-  const withCode = (text) => muted(text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part)));
-  show(byId("diagnosis"), findings.map(box));
+  const box = ({ code, level, text, remedy }) =>
+    h("div", { class: `finding ${level}`, "data-code": code }, h("b", {}, text), withCommands(remedy));
+  show(byId("diagnosis"), job.diagnosis.slice(0, 5).map(box));
+}
+
+// Which of its two shares the success is.
+function lowerShare({ ended, failed, attempts, good, success }) {
+  const ofRequests = ended > 0 && (ended - failed) / ended === success;
+  return ofRequests ? `${count(ended - failed)} of ${count(ended)} requests` : `${count(good)} of ${count(attempts)} attempts`;
 }
 
 function showTiles(job) {
   const tile = (name, value, note, kind = "") =>
     h("div", { class: `card tile ${kind}` }, muted(name), h("b", {}, value), h("small", {}, note));
   const over = job.finished != null;
+  const { recent } = job;
+  const lately = over ? "in all" : `last ${span(recent.seconds)}`;
   const unwritten = Math.max(0, ...Object.values(job.undelivered));
   show(
     byId("tiles"),
     tile("Pages a second", rate(job.pages_per_second), over ? "on average" : "last 30 s"),
     tile("Time left", over ? "–" : span(job.seconds_left), over ? `ended ${moment(job.finished)}` : "for known pages"),
-    tile("Queued", count(job.queued), `${count(job.in_flight)} in flight`),
+    job.abandoned
+      ? tile("Left undone", count(job.abandoned), "when it ended")
+      : tile("Queued", count(job.queued), `${count(job.in_flight)} in flight`),
     tile("Done", count(job.done), `${count(job.missing)} not found`),
     tile("Items", count(job.items), unwritten ? `${count(unwritten)} not yet written` : `${count(job.dropped)} dropped`),
-    tile("Success", percent(job.success), `of ${count(job.attempts)} attempts`),
-    tile("Failed", count(job.failed), `${count(job.retries)} retries`, job.failed ? "bad" : ""),
+    tile("Success", percent(recent.success), `${lately}: ${lowerShare(recent)}`, recent.success < 0.5 && recent.success != null ? "bad" : ""),
+    tile("Failed", count(job.failed), over ? `${count(job.retries)} retries` : `${lately}: ${count(recent.failed)}`, job.failed ? "bad" : ""),
   );
 }
 
 function showNodes(job) {
   const nodes = [
-    ["Node", (node) => node.name],
+    ["Node", (node) => node.name, "name"],
     ["State", (node) => pill(node.state)],
     ["Per s", (node) => rate(node.rate), "number"],
-    ["Success", (node) => percent(node.success), "number"],
-    ["Load", (node) => `${node.active}/${node.concurrency}`, "number"],
-    ["CPU", (node) => `${Math.round(node.cpu * 100)}%`, "number"],
-    ["Memory", (node) => size(node.memory || null), "number"],
+    ["Served", (node) => percent(node.success), "number"],
+    ["Load", (node) => `${node.active}/${node.concurrency}`, "number extra"],
+    ["CPU", (node) => `${Math.round(node.cpu * 100)}%`, "number extra"],
+    ["Memory", (node) => size(node.memory || null), "number extra"],
   ];
   const event = ({ at, node, kind, detail }) => h("li", {}, muted(clock(at)), ` ${node} ${kind} `, muted(detail));
   show(
@@ -83,22 +105,18 @@ function showNodes(job) {
   );
 }
 
-function showTraffic(job, refusals) {
+function showTraffic(detail) {
+  const { job } = detail;
   const groups = [
     ["Through", (group) => `${group.tier} ${group.country}`],
     ["Attempts", (group) => count(sum(group.outcomes)), "number"],
-    ["Success", (group) => percent(group.success), "number"],
+    ["Served", (group) => percent(group.success), "number"],
     ["Banned", (group) => count(group.outcomes.banned), "number"],
     ["Errors", (group) => count(group.outcomes.error), "number"],
     ["Proxy errors", (group) => count(group.outcomes.proxy_error), "number"],
   ];
-  const link = (page) => {
-    const href = `api/kept?${new URLSearchParams({ job: job.name, key: page.key })}`;
-    return [h("a", { href, target: "_blank", title: `${page.url}\n${page.reason}` }, clock(page.at)), " "];
-  };
   const bans = [
     ["Banned by rule", ([rule]) => rule],
-    ["Kept pages", ([rule]) => refusals.filter((page) => page.key.replace(/ \d+$/, "") === rule).map(link), "wrap"],
     ["Count", ([, bans]) => count(bans), "number"],
   ];
   const cost = (tier) => (tier in job.cost ? `, costing ${job.cost[tier].toFixed(2)}` : "");
@@ -112,39 +130,7 @@ function showTraffic(job, refusals) {
     h("h2", {}, "Traffic and bans"),
     job.attempts ? table(groups, job.traffic) : muted("Nothing has been sent yet."),
     sum(job.bans) > 0 && table(bans, Object.entries(job.bans)),
+    detail.refusals.length > 0 && [muted("Refused pages that were kept"), refusalList(detail)],
     h("ul", {}, facts.filter(Boolean).map((fact) => h("li", {}, muted(fact)))),
   );
-}
-
-function showFailures(job, { reasons, latest }) {
-  const byReason = [
-    ["Reason", ([reason]) => reason, "wrap"],
-    ["Requests", ([, failed]) => count(failed), "number"],
-  ];
-  const failure = ({ at, url, reason }) => h("li", { title: reason }, muted(clock(at)), ` ${url}`);
-  show(
-    byId("failures"),
-    h("h2", {}, "Failures ", job.failed > 0 && h("small", {}, count(job.failed))),
-    latest.length
-      ? [table(byReason, Object.entries(reasons)), h("ul", {}, latest.slice(0, 6).map(failure))]
-      : muted(job.failed ? "Their reasons have expired." : "No request has failed."),
-  );
-}
-
-export function showJobs(status, chosen, showMore) {
-  const link = (job) =>
-    h("a", { href: `#job=${encodeURIComponent(job.name)}`, "aria-current": job.name === chosen ? "true" : null }, job.name);
-  const columns = [
-    ["Job", link],
-    ["State", (job) => pill(standing(job))],
-    ["Started", (job) => moment(job.created)],
-    ["Diagnosis", (job) => job.diagnosis[0]?.text, "wrap"],
-    ["Nodes", (job) => count(running(job)), "number"],
-    ...["Queued", "Done", "Failed", "Items"].map((name) => [name, (job) => count(job[name.toLowerCase()]), "number"]),
-    ["Pages/s", (job) => rate(job.pages_per_second), "number"],
-    ["Left", (job) => span(job.seconds_left || null), "number"],
-  ];
-  const more = status.job_count > status.jobs.length && h("button", { onclick: showMore }, "Show more");
-  const title = h("h2", {}, "Jobs ", h("small", {}, count(status.job_count)));
-  show(byId("jobs"), status.job_count > 0 && [title, table(columns, status.jobs), more]);
 }

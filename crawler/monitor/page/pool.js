@@ -1,7 +1,7 @@
 // Each pool's exits, by state.
 
 import { byId, h, key, show, table } from "./dom.js";
-import { count, percent, span } from "./format.js";
+import { back, count, percent } from "./format.js";
 
 const STATES = ["free", "leased", "session", "quarantined", "dead"];
 
@@ -18,10 +18,10 @@ function card(pool) {
     ...pool.sites.map((site) => ({ ...site, name: `for ${site.site}${slower(site)}` })),
   ];
   const columns = [
-    ["Exits", (row) => row.name],
+    ["Exits", (row) => row.name, "name"],
     ["", (row) => bar(row.exits), "grow"],
     ["Usable", usable, "number"],
-    ["Next back", (row) => span(row.next_back), "number"],
+    ["Next back", (row) => back(row.next_back), "number"],
   ];
   const about = `${count(pool.exits.total)} exits · success ${percent(pool.success)} · load ${percent(pool.load)}`;
   return h(
@@ -34,4 +34,7 @@ function card(pool) {
   );
 }
 
-export const showPools = (pools) => show(byId("pools"), pools.map(card));
+// The viewed job's pool comes first.
+export function showPools(pools, viewed) {
+  show(byId("pools"), [...pools].sort((a, b) => (b.name === viewed) - (a.name === viewed)).map(card));
+}
