@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that `--help` does not wait for aiohttp.
+# Imported on first use, so that `--help` does not wait for the engine.
 _HOMES = {
     "Banned": "base.errors",
     "CrawlerError": "base.errors",
