@@ -8,8 +8,10 @@ from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, get_args
 
 State = Literal["running", "paused", "done", "cancelled"]
-NoteGroup = Literal["robots", "strikes", "pages", "nodes", "events", "pulse"]
+NoteGroup = Literal["robots", "strikes", "pages", "nodes", "events", "pulse", "ending"]
 NOTE_GROUPS: tuple[NoteGroup, ...] = get_args(NoteGroup)
+LASTING_NOTES: NoteGroup = "ending"
+"""These last as long as the job, or a later run of it would send its message again."""
 
 PRIORITY_STEP = 2**36
 MAX_PRIORITY = 65535
@@ -219,6 +221,6 @@ class Job(Protocol):
         """About `size` bytes of the log from a position on, and the position after them."""
 
     async def retire(self, ttl: int) -> None:
-        """Let the requests, fingerprints and notes of a job that is over expire. Items stay."""
+        """Let the requests, fingerprints and notes of a job that is over expire. Items and `LASTING_NOTES` stay."""
 
     async def delete(self) -> None: ...

@@ -130,7 +130,7 @@ async def test_retry_handles_more_failures_than_fit_one_step(job, first):
 
 
 async def test_retirement_drops_requests_and_notes_and_keeps_items_and_counts(job, first):
-    (claim,) = await first.claim(1, entries=entries("ab"), notes=[("robots", "site", b"rules")])
+    (claim,) = await first.claim(1, entries=entries("ab"), notes=[("robots", "site", b"rules"), ("ending", "a", b"1")])
     await first.commit(commit(claim, End.FAILED, items=lines("1"), memo=b"500"), counters=[("pages", 1)])
     await job.retire(0)
     await job.set_state("cancelled")
@@ -138,6 +138,7 @@ async def test_retirement_drops_requests_and_notes_and_keeps_items_and_counts(jo
     assert (await job.failures(), await counts(job)) == ([b"500"], {"pending": 1, "failed": 1, "items": 1})
     await job.retire(0)
     assert (await job.failures(), await job.notes("robots"), await job.tail(LANE, 9)) == ([], {}, [])
+    assert await job.notes("ending") == {"a": b"1"}
     assert (await counts(job), (await job.read()).counters) == ({"failed": 1, "items": 1}, {"pages": 1})
     assert (await job.take("out", "reader", 100)).items == [b"1"]
 

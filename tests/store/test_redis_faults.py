@@ -87,7 +87,7 @@ async def test_retirement_spares_only_the_log_and_counts_and_a_retry_undoes_it(s
     await job.set_state("cancelled")
     everything = lasting()
     await job.retire(HOUR)
-    assert lasting() == {"", ":log", ":cursors", ":parcels", ":lost", ":counters"}
+    assert lasting() == {"", ":log", ":cursors", ":parcels", ":lost", ":counters", ":notes:ending"}
     await job.retry()
     assert lasting() >= everything - {":failed"}
 

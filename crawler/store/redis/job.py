@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 from crawler.store.job import (
+    LASTING_NOTES,
     NOTE_GROUPS,
     PRIORITY_STEP,
     Claim,
@@ -22,9 +23,9 @@ from crawler.store.redis.link import Link, pairs, unpack
 _EXPIRING = (
     *("claims", "failed", "requests", "lanes", "delayed", "sessions", "idle", "seen"),
     *("wake", "seqs", "replies", "members", "departed"),
-    *(f"notes:{group}" for group in NOTE_GROUPS),
+    *(f"notes:{group}" for group in NOTE_GROUPS if group != LASTING_NOTES),
 )
-_LASTING = ("log", "cursors", "parcels", "lost", "counters", "replicated")
+_LASTING = ("log", "cursors", "parcels", "lost", "counters", "replicated", f"notes:{LASTING_NOTES}")
 _CHUNK = 500
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import count
 
 from crawler.base.errors import StoreUnavailable
+from crawler.store.job import LASTING_NOTES
 from crawler.store.sqlite.database import Connection, Database
 
 EXPIRING = -1
@@ -67,7 +68,8 @@ def _drop_slice(db: Connection, now: int) -> bool:
         for table in ("requests", "seen"):
             _drop_at_once(db, table, job)
         for table, key in (_ALL if name is None else _EXPIRING).items():
-            some = f"{key} IN (SELECT {key} FROM {table} WHERE job = :job LIMIT :room)"
+            spared = f"AND kind != '{LASTING_NOTES}'" if table == "job_notes" and name is not None else ""
+            some = f"{key} IN (SELECT {key} FROM {table} WHERE job = :job {spared} LIMIT :room)"
             # Given the job too, SQLite would walk all of its rows instead of going by rowid.
             where = some if key == "rowid" else f"job = :job AND {some}"
             room -= db.execute(f"DELETE FROM {table} WHERE {where}", {"job": job, "room": room}).rowcount
