@@ -156,7 +156,8 @@ async def test_a_dead_proxy_stays_dead_after_its_cooldown_and_next_back_counts_b
     watcher = Watcher(memory)
     [pool] = (await watcher.snapshot()).pools
     assert (pool.exits.dead, pool.groups[0].next_back) == (1, 0)
-    assert [(row.state, row.reason, row.back_in) for row in watcher.rows("default")][0] == ("dead", "refused", 0)
+    row = watcher.rows("default")[0]
+    assert (row.state, row.reason, row.back_in) == ("dead", "refused", 0)
 
     await quarantine(memory, [banned], "a.example")
     await put_notes(memory, "dead", lambda now: {resting: Cooldown("proxy", "refused", 0, now + 600_000), due: None})
