@@ -1,5 +1,6 @@
 """What price spiders share: the product record, exact prices, id lists and common arguments."""
 
+from crawler.market.extraction import ExtractedProduct, extract_product
 from crawler.market.lists import read_ids, read_phrases, split_ids
 from crawler.market.numbers import count, from_kopecks, parse_price, rating
 from crawler.market.pages import UnknownLayout, dig, load_json, page_json, url_params, with_params
@@ -10,11 +11,13 @@ __all__ = [
     "AVAILABLE",
     "OUT_OF_STOCK",
     "REMOVED",
+    "ExtractedProduct",
     "MarketSpider",
     "Product",
     "UnknownLayout",
     "count",
     "dig",
+    "extract_product",
     "from_kopecks",
     "load_json",
     "page_json",
