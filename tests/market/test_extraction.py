@@ -14,8 +14,9 @@ BUY = "<button>Add to cart</button>"
 
 def read(body, head="", url=URL, heading="Blue Kettle", lang="en"):
     page = f"""<!DOCTYPE html><html lang="{lang}"><head><title>{heading} | The Shop</title>{head}</head><body>
-        <header><a href="/">The Shop</a> Free shipping over $50 <a href="/cart">Cart <span class="price">$12.00</span></a>
-        </header><main><h1>{heading}</h1>{body}</main><footer>Delivery from $4.90</footer></body></html>"""
+        <header><a href="/">The Shop</a> Free shipping over $50
+        <a href="/cart">Cart <span class="price">$12.00</span></a></header>
+        <main><h1>{heading}</h1>{body}</main><footer>Delivery from $4.90</footer></body></html>"""
     return extract_product(Response(url, body=page))
 
 
@@ -160,6 +161,7 @@ def test_embedded_state_is_read(script):
         ("19,99 – 29,99 €", "19.99", "EUR"),
         ("$19.99 - $29.99", "19.99", "USD"),
         ("<b>2</b> <b>$19.99</b>", "19.99", "USD"),
+        ('<i>5</i> <i class="price">285 €</i>', "285", "EUR"),
         ("19.99", "19.99", None),
     ],
 )
@@ -177,9 +179,10 @@ SALES = {
     "woocommerce": '<p class="price"><del><bdi><span>$</span>30.00</bdi></del> <span class="screen-reader-text">'
     "Original price was: $30.00.</span><ins><bdi><span>$</span>20.00</bdi></ins></p>",
     "magento": '<div class="price-box"><span class="old-price"><span class="price">$30.00</span></span>'
-    '<span class="special-price"><span data-price-type="finalPrice"><span class="price">$20.00</span></span></span></div>',
-    "prestashop": '<div class="product-discount"><span class="regular-price">30,00 €</span></div><div class="product-price '
-    'has-discount"><div class="current-price"><span>20,00 €</span><span class="discount">Économisez 10,00 €</span></div></div>',
+    '<span class="special-price"><span data-price-type="finalPrice"><span class="price">$20.00</span></span></span>',
+    "prestashop": '<div class="product-discount"><span class="regular-price">30,00 €</span></div>'
+    '<div class="product-price has-discount"><div class="current-price"><span>20,00 €</span>'
+    '<span class="discount">Économisez 10,00 €</span></div></div>',
     "bitrix": '<div class="product-item-detail-price-old">30 руб.</div><div class="product-item-detail-price-current">'
     '20 руб.</div><div class="item_economy_price">Экономия 10 руб.</div>',
     "salesforce": '<div class="price"><span class="strike-through list"><span class="value">$30.00</span></span>'
@@ -192,6 +195,12 @@ SALES = {
 def test_the_price_to_pay_is_told_from_the_others(shown):
     found = read(f"{shown}{BUY}<ul>{tiles(TILE)}</ul>")
     assert (found.price, found.old_price, found.status) == (20, 30, "available")
+
+
+def test_a_page_with_no_heading_tag_is_read_by_its_title():
+    page = f"<title>Blue Kettle - The Shop</title><p>Gifts under $5<div>Blue Kettle</div><div>Price: $20</div>{BUY}"
+    found = extract_product(Response(URL, body=page))
+    assert (found.title, found.price) == ("Blue Kettle", 20)
 
 
 def test_a_sold_out_product_does_not_get_its_neighbours_price():
@@ -221,7 +230,7 @@ NOT_PRODUCTS = {
     + "</div>",
     "listing without links": tiles('<div class="box"><h3>Mug {n}</h3><p class="price">${n}.50</p>' + BUY + "</div>"),
     "listing in a table": "<table>" + tiles('<tr><td><a href="/p/{n}">Mug {n}</a><td class="price">${n}.50<td>' + BUY),
-    "listing with a filter": f'<div class="price-filter"><b>$5</b> - <b>$90</b></div><p>In stock</p><ul>{tiles(TILE)}</ul>',
+    "listing with a filter": f'<p class="price-filter"><b>$5</b> - <b>$90</b><p>In stock<ul>{tiles(TILE)}</ul>',
     "marked listing": ld(*LISTED),
     "item list": ld({"@type": "ItemList", "itemListElement": [{"item": each} for each in LISTED]}),
     "featured product": ld(LISTED[0]),

@@ -77,9 +77,11 @@ def _is_product_page(product: ExtractedProduct, page: Page, markup: Markup, tags
         return False
     if product.price is None:
         return signs >= 2 and product.sku is not None
-    if markup.says_article or (among_tiles and product.sources["price"] == PAGE):
+    if markup.says_article:
         return signs >= 2 or (signs == 1 and is_priced_here)
-    return signs >= 1 or (is_priced_here and page.heading is not None and product.sku is not None)
+    if among_tiles and product.sources["price"] == PAGE:
+        return signs >= 2 or (signs == 1 and best is not None and best.score >= _SURE / 2)
+    return signs >= 1 or (is_priced_here and page.heading is not None and not tags.count_on_tiles())
 
 
 def _with_offer(marked: Marked, tags: PriceTags) -> ExtractedProduct:

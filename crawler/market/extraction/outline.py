@@ -149,7 +149,9 @@ class Outline:
             self._parts[-1] = "." if whole[1].strip() == "" and len(whole[1]) == 1 else self._parts[-1]
         elif whole and not whole[1] and (is_cents or (len(text) == 2 and text.isdigit())):
             self._append(".")
-        elif before[-1].isalnum() and not (len(text) == 3 and before[-1].isdigit() and whole):
+        elif whole and owner.start == self._length and words.PRICE_NAME.search(owner.names):
+            self._append("\t")
+        elif before[-1].isalnum() and not (len(text) == 3 and whole):
             self._append("\t")
 
     def _append(self, text: str) -> None:

@@ -12,6 +12,8 @@ from crawler.web import Response, urls
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")
 _TITLE_PARTS = re.compile(r"\s+[|–—•·»]\s+|\s+::\s+|｜")
+# What a template leaves where it has no value.
+_PLACEHOLDER = re.compile(r"|null|none|undefined|n/a|\$[a-z]+|\$?\{.*\}", re.IGNORECASE)
 _MAX_HEADING = 400
 # A tile has a name, a price, perhaps a rating and a line or two of description.
 _MAX_TILE = 600
@@ -32,7 +34,7 @@ def plain(value: object) -> str | None:
     if isinstance(value, bool) or not isinstance(value, str | int):
         return None
     text = " ".join(unescape(str(value)).split())
-    return None if text.lower() in ("", "null", "none", "undefined", "n/a") else text
+    return None if _PLACEHOLDER.fullmatch(text) else text
 
 
 class Page:
@@ -71,7 +73,13 @@ class Page:
         """The element that names the page's subject."""
         named = [each for each in self.outline.elements if 1 < each.size < _MAX_HEADING and _may_be_heading(each)]
         best = max(named, key=self._heading_score, default=None)
-        return best if best and self._heading_score(best) >= 0.5 else None
+        if best and self._heading_score(best) >= 0.5:
+            return best
+        # Older templates have no heading tags, but repeat a part of the tab's title in a box of its own.
+        parts = {part.strip() for part in re.split(r"\s[-|–—]\s|｜", self._tab_title or "")}
+        sizes = {len(part) + blanks for part in parts for blanks in range(4) if len(part) > 3}
+        boxes = (each for each in self.outline.elements if each.size in sizes and not each.hidden and each.tag != "a")
+        return next((each for each in boxes if self.outline.text_of(each) in parts and not self._in_link(each)), None)
 
     @cached_property
     def title(self) -> str | None:
@@ -150,9 +158,11 @@ class Page:
         text = self.outline.text_of(element)
         score = max(likeness(text, self.meta.get("og:title")), likeness(text, self._tab_title))
         score += 0.55 * (element.tag == "h1") + 0.25 * bool(words.TITLE_NAME.search(element.names))
-        in_link = any(self._leads_away(each) for each in (*element.wrappers(_MAX_TILE), *element.children))
         is_logo = text == self.meta.get("og:site_name") or "logo" in element.names
-        return score - 0.3 * element.hidden - 0.5 * in_link - 0.6 * is_logo + min(len(text), 40) / 400
+        return score - 0.3 * element.hidden - 0.5 * self._in_link(element) - 0.6 * is_logo + min(len(text), 40) / 400
+
+    def _in_link(self, element: Element) -> bool:
+        return any(self._leads_away(each) for each in (*element.wrappers(_MAX_TILE), *element.children))
 
     def _is_surround(self, element: Element) -> bool:
         names = element.names
@@ -186,11 +196,10 @@ class Page:
 
 def is_buy_button(page: Page, element: Element) -> bool:
     """Whether an element is a control that puts something in the cart."""
-    if element.size > 60 or not (element.tag in ("button", "input", "a") or element.get("role") == "button"):
+    is_control = element.tag in ("button", "input", "a") or element.get("role") == "button"
+    if element.size > 60 or not (is_control or "btn" in element.get("class")) or element.get("type") == "hidden":
         return False
     label = page.outline.text_of(element) or element.get("value") or element.get("alt") or element.get("aria-label")
-    if element.get("type") == "hidden":
-        return False
     return bool(words.BUY.search(label[:80]) or words.BUY_NAME.search(element.names))
 
 

@@ -173,13 +173,14 @@ class Markup:
 
     def _details(self, source: str, thing: Thing) -> ExtractedProduct:
         brand = next(iter(self._objects(thing, "brand") + self._objects(thing, "manufacturer")), {})
+        brand_name = _text(thing, "brand") or _text(brand, "name") or _text(thing, "manufacturer")
         image = next(iter(self._objects(thing, "image")), {})
         product_id = re.sub(r"^(?:sku|id):\s*", "", _text(thing, "productid") or "")
         return reading(
             source,
             sku=valid_sku(_text(thing, "sku")) or valid_sku(product_id if ":" not in product_id else None),
             gtin=next(filter(None, (valid_gtin(_text(thing, key)) for key in _GTINS)), None),
-            brand=_text(thing, "brand") or _text(brand, "name") or _text(thing, "manufacturer"),
+            brand=brand_name and brand_name.rpartition(": ")[2],
             image=self._page.absolute(_text(thing, "image") or _text(image, "url") or _text(image, "contenturl")),
         )
 

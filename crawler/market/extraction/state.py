@@ -17,8 +17,10 @@ Data = dict[str, Any]
 
 # Keys are compared in lower case, without underscores. In each row the more telling come first.
 _TITLES = ("productname", "producttitle", "name", "title", "displayname", "itemname")
-_PRICES = ("finalprice", "saleprice", "salesprice", "currentprice", "sellingprice", "specialprice", "offerprice")
-_PRICES += ("priceamount", "price", "productprice", "prices", "pricing", "priceinfo", "pricerange")
+_PRICES = (
+    "finalprice", "saleprice", "salesprice", "currentprice", "sellingprice", "specialprice", "offerprice",
+    "priceamount", "price", "productprice", "prices", "pricing", "priceinfo", "pricerange",
+)  # fmt: skip
 _AMOUNTS = ("current", "sale", "sales", "final", "now", "value", "amount", "gross", "minvariantprice", "minimumprice")
 _OLD_PRICES = ("compareatprice", "oldprice", "wasprice", "originalprice", "listprice", "regularprice", "previousprice")
 _OLD_AMOUNTS = ("old", "was", "original", "previous", "list", "regular")

@@ -45,6 +45,9 @@ class PriceTags:
 
     def __init__(self, page: Page, buttons: list[Element]) -> None:
         self._page, self._outline, self._buttons = page, page.outline, buttons
+        title = page.response.css("title").text() or ""
+        numbers = money.NUMBER.findall(title) if money.SIGN.search(title) else []
+        self._in_title = {money.written_amount(number) for number in numbers}
         signed = list(self._signed())
         tags = sorted([*signed, *self._unsigned(signed)], key=lambda tag: tag.start)[:_MAX_TAGS]
         self.own = [tag for tag in tags if not page.is_foreign(tag.element)]
@@ -71,7 +74,10 @@ class PriceTags:
         return min((each for each in old if not each.element.hidden), key=lambda each: _gap(each, tag), default=None)
 
     def count_on_tiles(self) -> int:
-        return sum(any(map(self._page.is_tile, tag.element.lineage())) for tag in self.foreign[:50])
+        """How many prices are on tiles, other than those of a shelf that is named as related products."""
+        lineages = (list(tag.element.lineage()) for tag in self.foreign[:50])
+        tiled = (boxes for boxes in lineages if any(map(self._page.is_tile, boxes)))
+        return sum(not any(words.OTHER_PRODUCTS_NAME.search(box.names) for box in boxes) for boxes in tiled)
 
     def is_a_list(self, tag: PriceTag | None) -> bool:
         """Whether a tag is in one of several boxes alike, each with a price and a title or a button of its own."""
@@ -208,6 +214,7 @@ class PriceTags:
             (1.0, words.PRICE_LABEL.search(before)),
             (1.0, to_button < 300),
             (1.5, any(each.is_old and tag.amount < each.amount < 5 * tag.amount for each in self._beside(tag, 40))),
+            (1.5, tag.amount in self._in_title),
             (0.5, line < 4),
             (-1.0, tag.currency is None),
             (-1.5, words.NOT_THE_PRICE_NAME.search(block)),
