@@ -6,6 +6,7 @@ from crawler.market.numbers import count, from_kopecks, parse_price, rating
 from crawler.market.pages import UnknownLayout, dig, load_json, page_json, url_params, with_params
 from crawler.market.product import AVAILABLE, OUT_OF_STOCK, REMOVED, Product
 from crawler.market.spider import MarketSpider
+from crawler.market.url_lists import read_urls
 
 __all__ = [
     "AVAILABLE",
@@ -25,6 +26,7 @@ __all__ = [
     "rating",
     "read_ids",
     "read_phrases",
+    "read_urls",
     "split_ids",
     "url_params",
     "with_params",

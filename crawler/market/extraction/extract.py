@@ -63,7 +63,7 @@ def extract_product(response: Response) -> ExtractedProduct | None:
 def _is_product_page(product: ExtractedProduct, page: Page, markup: Markup, tags: PriceTags, signs: int) -> bool:
     """`signs` counts the things, short of schema.org markup, that only a product's page should have."""
     best = tags.best()
-    is_priced_here = best is not None and best.score >= _SURE
+    is_priced_here = best is not None and best.is_named and best.score >= _SURE
     among_tiles = tags.count_on_tiles() >= _LISTING and not is_priced_here
     if markup.marked:
         has_offer = any(offer.price or offer.status for each in markup.marked for offer in each.offers)

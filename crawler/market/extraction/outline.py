@@ -145,13 +145,12 @@ class Outline:
         before = "".join(self._parts[-4:])[-24:]
         whole = _WHOLE.search(before)
         is_cents = _CENTS.match(text) and len(text) < 8 and words.CENTS_NAME.search(owner.names)
+        opens_price = owner.start == self._length and words.PRICE_NAME.search(owner.names)
         if whole and is_cents and whole[1].strip() in ("", ".", ",") and self._parts[-1].isspace():
             self._parts[-1] = "." if whole[1].strip() == "" and len(whole[1]) == 1 else self._parts[-1]
         elif whole and not whole[1] and (is_cents or (len(text) == 2 and text.isdigit())):
             self._append(".")
-        elif whole and owner.start == self._length and words.PRICE_NAME.search(owner.names):
-            self._append("\t")
-        elif before[-1].isalnum() and not (len(text) == 3 and whole):
+        elif (whole and opens_price) or (before[-1].isalnum() and not (len(text) == 3 and whole)):
             self._append("\t")
 
     def _append(self, text: str) -> None:

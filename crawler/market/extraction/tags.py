@@ -36,6 +36,8 @@ class PriceTag:
     element: Element
     is_old: bool = False
     """Whether it is crossed out, or labelled as a former or recommended price."""
+    is_named: bool = False
+    """Whether its element's class or id says that it is a price."""
     score: float = 0.0
     """How much it looks like the price of the page's product. Above 0, more likely than not."""
 
@@ -53,7 +55,7 @@ class PriceTags:
         self.own = [tag for tag in tags if not page.is_foreign(tag.element)]
         self.foreign = [tag for tag in tags if page.is_foreign(tag.element)]
         for tag in self.own:
-            tag.is_old = self._is_old(tag)
+            tag.is_old, tag.is_named = self._is_old(tag), bool(words.PRICE_NAME.search(self._names(tag)))
         for tag in self.own:
             tag.score = self._score(tag)
         for tag in self.own:
@@ -201,16 +203,15 @@ class PriceTags:
         line = len(text[max(0, tag.start - _PROSE) : tag.start].rpartition("\n")[2])
         line += len(text[tag.end : tag.end + _PROSE].partition("\n")[0])
         to_button = min((abs(button.start - tag.end) for button in self._buttons), default=10_000)
-        is_named = words.PRICE_NAME.search(names)
         aside = (
             words.NOT_THE_PRICE_NAME.search(names)
             or words.NOT_THE_PRICE_BEFORE.search(before)
             or words.NOT_THE_PRICE_AFTER.match(text, tag.end)
         )
         evidence = (
-            (2.0, is_named),
+            (2.0, tag.is_named),
             (0.7, words.PRICE_NAME.search(block)),
-            (1.0, is_named and words.CURRENT_NAME.search(names)),
+            (1.0, tag.is_named and words.CURRENT_NAME.search(names)),
             (1.0, words.PRICE_LABEL.search(before)),
             (1.0, to_button < 300),
             (1.5, any(each.is_old and tag.amount < each.amount < 5 * tag.amount for each in self._beside(tag, 40))),
@@ -218,7 +219,7 @@ class PriceTags:
             (0.5, line < 4),
             (-1.0, tag.currency is None),
             (-1.5, words.NOT_THE_PRICE_NAME.search(block)),
-            (-2.0, line >= _PROSE and not is_named),
+            (-2.0, line >= _PROSE and not tag.is_named),
             (-3.0, tag.element.hidden),
             (-4.0, words.VARIANT_NAME.search(block) and not words.CHOSEN_NAME.search(block)),
             (-7.0, aside),

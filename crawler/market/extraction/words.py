@@ -80,7 +80,8 @@ OLD_BEFORE = _phrases(
 )
 NOT_THE_PRICE_BEFORE = _phrases(
     r"(?:save|savings?|over|above|under|up to|spend|shipping|delivery|postage|coupon|deposit|sparen|ersparnis|"
-    r"versand(?:kosten)?|économisez|économie|livraison|(?:gratuite?|offerte?) dès|total|ahorras?|envío|risparmi\w*|spedizione|economize|frete|"
+    r"versand(?:kosten)?|économisez|économie|livraison|(?:gratuite?|offerte?) dès|total|"
+    r"ahorras?|envío|risparmi\w*|spedizione|economize|frete|"
     r"экономия|выгода|скидка|доставка|送料|运费|運費|每期|배송비|\d ?[x×](?: de)?|(?:payments|instal+ments) of)"
     r"(?: (?:of|from|only|cost|fee|ab|de|от))?[\s:]*$|(?:^|\s)[+]\s?$|(?:^|[^\d\s]\s|\()[-−]$"
 )

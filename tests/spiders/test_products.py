@@ -1,0 +1,159 @@
+"""The `products` spider, on small shops that the sandbox serves."""
+
+import gzip
+import json
+
+import pytest
+
+from crawler import UsageError, crawl
+from crawler.market import read_urls
+from crawler.sandbox import Reply, Sandbox, Shop
+from tests.support.crawls import UNPACED
+
+NAMES = ["kettle", "mug", "teapot"]
+TRAPS = ["/cart", "/checkout/", "/account/login", "/kitchen?add-to-cart=1", "/index.php?route=checkout/cart", "/a.jpg"]
+TRAPS += ["/kitchen?sort=price", "/kitchen?material=oak", "/kitchen/filter/red/", "mailto:shop@shop.example"]
+
+
+def page(title, *links, head=""):
+    return f"<html><title>{title}</title>{head}<h1>{title}</h1>" + "".join(f'<a href="{to}">more</a>' for to in links)
+
+
+def product(name):
+    thing = {"@type": "Product", "name": name, "sku": f"{name}-1", "offers": {"price": "9.50", "priceCurrency": "EUR"}}
+    return page(name, head=f'<script type="application/ld+json">{json.dumps(thing)}</script>')
+
+
+def sitemap(*paths, kind="urlset", entry="url"):
+    return f"<{kind}>" + "".join(f"<{entry}><loc>ORIGIN{path}</loc></{entry}>" for path in paths) + f"</{kind}>"
+
+
+PAGES = {
+    "/": page("Home", "/kitchen"),
+    "/kitchen": page("Kitchen", "/products/kettle?from=list&utm_source=a", "/products/mug#top", "?page=2", *TRAPS),
+    "/about": page("About", "/"),
+    **{f"/products/{name}": product(name) for name in NAMES},
+}
+
+
+def shop(pages=()):
+    """Its listing has no last page: each past the first shows the teapot."""
+    pages = PAGES | dict(pages)
+
+    def handler(visit):
+        if "page=" in visit.target:
+            return Reply(page("Kitchen", "/products/teapot", f"?page={int(visit.target.rpartition('=')[2]) + 1}"))
+        found = pages.get(visit.path, Reply("Not found", 404))
+        if isinstance(found, Reply):
+            return found
+        body = found.replace("ORIGIN", f"http://{visit.headers['Host']}").encode()
+        return Reply(gzip.compress(body) if visit.path.endswith(".gz") else body)
+
+    return Shop(handler=handler)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    async def run(**arguments):
+        running = crawl("products", arguments, settings=UNPACED)
+        rows = [row async for row in running]
+        assert running.summary.failed == 0
+        return sorted(rows, key=lambda row: row["url"])
+
+    return run
+
+
+def asked(sandbox):
+    return sorted(visit.target for visit in sandbox.record.visits if visit.path != "/robots.txt")
+
+
+async def test_the_product_sitemaps_of_an_index_are_enough(run):
+    paths = [f"/products/{name}" for name in NAMES]
+    pages = {
+        "/robots.txt": "Sitemap: ORIGIN/index.xml",
+        "/index.xml": sitemap("/blog.xml", "/products.xml.gz", kind="sitemapindex", entry="sitemap"),
+        "/products.xml.gz": sitemap(*paths, "/cart"),
+    }
+    with Sandbox(shop(pages), proxies=0) as sandbox:
+        rows = await run(url=sandbox.url)
+    assert [(row["title"], row["price"], row["sku"]) for row in rows] == [(name, 9.5, f"{name}-1") for name in NAMES]
+    assert asked(sandbox) == sorted(["/index.xml", "/products.xml.gz", *paths])
+
+
+USELESS = {
+    "none": {},
+    "a page in its place": {"/sitemap.xml": page("Home")},
+    "no products": {"/sitemap.xml": sitemap("/about")},
+    "out of date": {"/sitemap.xml": sitemap("/products/old")},
+    "disallowed": {"/robots.txt": "User-agent: *\nDisallow: /*.xml"},
+}
+
+
+@pytest.mark.parametrize("pages", USELESS.values(), ids=USELESS)
+async def test_links_are_followed_where_no_sitemap_helps(run, pages):
+    with Sandbox(shop(pages), proxies=0) as sandbox:
+        rows = await run(url=sandbox.url)
+    assert [row["url"] for row in rows] == [f"{sandbox.url}products/{name}" for name in NAMES]
+    assert not set(asked(sandbox)) & {*TRAPS, "/kitchen?page=4"}
+
+
+async def test_the_crawl_stays_on_the_shop_and_keeps_what_matches(run):
+    with Sandbox(shop(), proxies=0) as other:
+        home = page("Home", "/kitchen", f"{other.url}products/mug")
+        with Sandbox(shop({"/": home}), proxies=0) as sandbox:
+            rows = await run(url=sandbox.url, match="mug|tea")
+    assert [row["title"] for row in rows] == ["mug", "teapot"]
+    assert other.record.visits == []
+
+
+async def test_a_listed_page_keeps_its_key_when_it_moves_or_goes(run, tmp_path):
+    moved = {"/a": Reply("", 301, {"Location": "/products/mug"}), "/b": Reply("", 302, {"Location": "/kitchen"})}
+    with Sandbox([shop(moved), shop()], proxies=0) as sandbox:
+        one, two = sandbox.urls
+        urls = [f"{one}a", f"{one}b", f"{one}c", f"{two}products/mug"]
+        (tmp_path / "list.txt").write_text("\n".join([*urls, f"{one}about", f"{two}products/mug?utm_source=x"]))
+        rows = await run(urls_file="list.txt")
+    assert [row["url"] for row in rows] == urls
+    assert [row["price"] or row["status"] for row in rows] == [9.5, "removed", "removed", 9.5]
+
+
+@pytest.mark.parametrize(
+    "arguments", [{}, {"url": "ftp://shop.example/"}, {"url": "http://127.0.0.1:1/", "match": "("}]
+)
+async def test_bad_arguments_are_refused(run, arguments):
+    with pytest.raises(UsageError):
+        await run(**arguments)
+
+
+ONE, TWO = "https://a.example/kettle,12.html", "https://b.example/mug?id=2"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"# watched\n{ONE}\n\n {TWO}  # cheap\n{ONE}\n",
+        f"url\n{ONE}\n{TWO.removeprefix('https://')}",
+        f'Name,URL,Photo\nKettle,"{ONE}",https://a.example/1.jpg\nMug,{TWO},\n',
+        f"Мой список\nТовар;Ссылка\nЧайник;{ONE}\n;\nКружка;{TWO}\n",
+        f"{ONE}\tKettle\n{TWO}\tMug\n",
+    ],
+)
+def test_a_list_is_read_as_people_save_it(tmp_path, text):
+    (tmp_path / "list").write_text(text, "utf-16")
+    assert read_urls(str(tmp_path / "list")) == [ONE, TWO]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("url\n", "holds no URLs"),
+        (f"{TWO}\nkettle\n", "line 2: 'kettle' is not"),
+        (f"a;b\n{TWO};{TWO}", "columns 1 and 2"),
+    ],
+)
+def test_a_bad_list_names_its_fault(tmp_path, text, message):
+    (tmp_path / "list").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        read_urls(str(tmp_path / "list"))
