@@ -35,5 +35,5 @@ def test_the_wheel_is_whole_and_works_on_its_own(tmp_path):
     (home := tmp_path / "home").mkdir()
     command = tmp_path / "env/bin/crawler"
     listed = json.loads(run(command, "list", "--json", cwd=home))
-    assert {spider["name"] for spider in listed} == {"avito", "ozon", "wildberries"}
+    assert {spider["name"] for spider in listed} == {"avito", "ozon", "products", "wildberries"}
     run(command, "demo", "--spider", "wildberries", cwd=home)
