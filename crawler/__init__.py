@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from crawler.base.errors import UsageError as UsageError
     from crawler.broker.lease import LeaseLost as LeaseLost
     from crawler.broker.proxy_pool import ProxyPool as ProxyPool
+    from crawler.download.standalone import DownloadError as DownloadError
+    from crawler.download.standalone import StandaloneDownloader as Downloader  # noqa: F401
     from crawler.engine.api import crawl as crawl
     from crawler.html import Selector as Selector
     from crawler.proxies import Proxy as Proxy

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from types import CoroutineType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec.structs import replace
 
@@ -17,7 +17,6 @@ from crawler.base.errors import Banned, UsageError
 from crawler.settings.schema import BanSettings
 
 if TYPE_CHECKING:
-    from crawler.spider import Spider
     from crawler.web import Response
 
 _ANSWERS = (404, 410)
@@ -128,7 +127,13 @@ def detect_ban(response: Response) -> Verdict | None:
     return _default_detector().examine(response)
 
 
-def judge(response: Response, spider: Spider, detector: Detector) -> Verdict | None:
+class HasBanRules(Protocol):
+    """A spider, or anything else that has the last word on refusals."""
+
+    def detect_ban(self, response: Response) -> Any: ...
+
+
+def judge(response: Response, spider: HasBanRules, detector: Detector) -> Verdict | None:
     """The last word: the detector's verdict, as the spider's `detect_ban` adds to it or overrules it."""
     response.verdict = detector.judge(response)
     try:

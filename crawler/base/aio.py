@@ -1,4 +1,4 @@
-"""What the loops that talk to the store share: when to wake, how long to gather, and never giving up."""
+"""Helpers for asyncio: waking a loop, repeating a store operation, and running tasks side by side."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -6,16 +6,19 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from crawler.base.errors import StoreUnavailable
+from crawler.base.logs import get_logger
 
 T = TypeVar("T")
 
 _RETRY = 0.2
 _BUSY = 12
-"""With fewer requests than this under way, nothing is gained by waiting for company."""
+"""With fewer requests than this under way, a batch is not worth delaying for more of them to finish."""
 _LINGER = 0.004
 
 
 class Alarm:
+    """Wakes a loop that sleeps between batches. A ring that comes while the loop is busy is not lost."""
+
     def __init__(self) -> None:
         self._rung = self._urgent = False
         self._sleeper: asyncio.Future[None] | None = None
@@ -74,6 +77,21 @@ async def persist(
             if on_fresh:
                 on_fresh(result, asked)
             return result
+
+
+def patience(seconds: float) -> Callable[[StoreUnavailable], None]:
+    """An `on_error` for `persist` that warns once, and gives up after `seconds` unless that is 0."""
+    deadline, told = monotonic() + seconds, False
+
+    def check(error: StoreUnavailable) -> None:
+        nonlocal told
+        if seconds and monotonic() > deadline:
+            raise error
+        if not told:
+            told = True
+            get_logger().warning(f"Waiting: {error}")
+
+    return check
 
 
 async def together(*work: Awaitable[object]) -> None:

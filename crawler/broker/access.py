@@ -12,7 +12,7 @@ _FENCE_CHECK = 500
 PLENTY = 40
 
 
-def lack(tier: str | None, country: str | None, site: str | None = None) -> NoExit:
+def no_exit_error(tier: str | None, country: str | None, site: str | None = None) -> NoExit:
     options = " ".join(
         f"{name}={value}" for name, value in (("tier", tier), ("country", country), ("sites", site)) if value
     )
@@ -25,6 +25,8 @@ def lack(tier: str | None, country: str | None, site: str | None = None) -> NoEx
 
 
 class Access:
+    """Answers which exits suit a need, which of them are this process's to use, and which are barred just now."""
+
     def __init__(self, replica: PoolReplica, membership: Membership, direct: bool, only: set[str] | None) -> None:
         """With `only`, the exits with those keys are this process's whole share."""
         self.exits = Exits({})
@@ -52,12 +54,14 @@ class Access:
                 "A session cannot keep its IP on a proxy with rotating=true, and the pool has no other for it."
                 " Use the vendor's sticky sessions, with {session} and slots= on the gateway's line."
             )
-        raise lack(need.tier, need.country, need.site if self.exits.has(need.tier, need.country) else None)
+        raise no_exit_error(need.tier, need.country, need.site if self.exits.has(need.tier, need.country) else None)
 
     def suitable(self, need: Need) -> list[Exit]:
+        """The exits of the whole pool that fit the need."""
         return self.exits.suitable(need.site, need.tier, need.country, need.session)
 
     def candidates(self, need: Need) -> list[Exit]:
+        """The suitable exits that are in this process's share."""
         if need.exit:
             return [self.exits.by_id[need.exit]] if need.exit in self.exits.by_id else []
         suitable = self.suitable(need)
@@ -68,8 +72,8 @@ class Access:
             )
         return self._shares[id(suitable)]
 
-    def rested_until(self, exit: Exit, site: str) -> int:
-        """The end of the exit's quarantine, or of its rest as a dead proxy; perhaps in the past."""
+    def cooling_until(self, exit: Exit, site: str) -> int:
+        """The end of the exit's quarantine, or of its cooldown as a failed proxy; perhaps in the past."""
         replica = self._replica
         ban = replica.bans.get(ban_key(exit, site)) if replica.bans else None
         dead = replica.dead.get(exit.id) if replica.dead else None
@@ -77,7 +81,7 @@ class Access:
 
     def barred_until(self, exit: Exit, need: Need, now: int) -> int:
         """Until when the exit cannot serve this need; 0 if it can."""
-        until = 0 if need.probe and need.exit else self.rested_until(exit, need.site)
+        until = 0 if need.probe and need.exit else self.cooling_until(exit, need.site)
         binding = self._replica.bindings.get(exit.key) if self._replica.bindings else None
         if (
             binding
@@ -94,7 +98,7 @@ class Access:
         return self.exits.serves(exit, need.site) and not self.barred_until(exit, need, self._replica.clock.now())
 
     def count_usable(self, need: Need, without: Container[str] = ()) -> int:
-        """How many suitable exits of the whole pool are not resting, up to `PLENTY`."""
+        """How many suitable exits of the whole pool are not cooling down, up to `PLENTY`."""
         if self.is_direct(need.tier, need.country):
             return 0
         suitable = self.suitable(need)
@@ -102,7 +106,7 @@ class Access:
             suitable = self.candidates(Need(need.site, need.tier, need.country, need.session))
         now, usable = self._replica.clock.now(), 0
         for exit in suitable:
-            if exit.id not in without and self.rested_until(exit, need.site) <= now:
+            if exit.id not in without and self.cooling_until(exit, need.site) <= now:
                 usable += PLENTY if exit.replaceable else 1
                 if usable >= PLENTY:
                     return PLENTY

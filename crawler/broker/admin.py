@@ -25,6 +25,8 @@ Listings = dict[str, list[Proxy]]
 
 
 class Loaded(NamedTuple):
+    """What loading one source did to the pool."""
+
     source: str
     proxies: int
     added: int
@@ -34,6 +36,8 @@ class Loaded(NamedTuple):
 
 
 class Pardon(NamedTuple):
+    """How many quarantines were ended, and how many failed proxies were put back in use."""
+
     unbanned: int
     revived: int
 
@@ -152,6 +156,12 @@ async def end_sessions(pool: Pool, job: str) -> None:
     """Free the exits that are bound to sessions of the job with this uid."""
     replica = PoolReplica()
     await replica.sync(pool)
+    unbind_sessions(replica, job)
+    await replica.sync(pool)
+
+
+def unbind_sessions(replica: PoolReplica, job: str) -> None:
+    """`end_sessions`, on a replica that its owner will send."""
 
     def unless_ours(binding: Binding | None) -> Binding | None:
         return None if binding and binding.session.startswith(f"{job} ") else binding
@@ -159,4 +169,3 @@ async def end_sessions(pool: Pool, job: str) -> None:
     for key, binding in replica.bindings.items():
         if not unless_ours(binding):
             replica.bindings.update(key, unless_ours)
-    await replica.sync(pool)

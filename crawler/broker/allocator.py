@@ -22,6 +22,8 @@ _IDLE = 120_000
 
 
 class Offer(NamedTuple):
+    """The exits that one wait queue asks the store for in one batch."""
+
     queue: WaitQueue
     picker: Picker | None
     exits: dict[str, tuple[Exit, int]]
@@ -29,15 +31,16 @@ class Offer(NamedTuple):
 
 
 class Allocator:
+    """Keeps a wait queue for each need, and chooses which exits each of them asks for."""
+
     def __init__(
-        self, replica: PoolReplica, membership: Membership, access: Access, pacer: Pacer, start: float
+        self, replica: PoolReplica, membership: Membership, access: Access, pacer: Pacer, start: float, on_ready: Callable[[], None]
     ) -> None:
         self.all: dict[Need, WaitQueue] = {}
-        self.gate: Callable[[Need], float] = lambda need: inf
-        """How many more requests the site may have under way."""
         self.taken: set[str] = set()
         """The keys that this process holds or has on offer."""
-        self.on_ready: Callable[[], None] = lambda: None
+        self._on_ready = on_ready
+        self._gates: list[Callable[[Need], float]] = []
         self._replica, self._membership, self._access, self._pacer, self._start = (
             replica,
             membership,
@@ -51,9 +54,17 @@ class Allocator:
         self._counter = count()
         self._parked: dict[str, dict[WaitQueue, Exit]] = {}
         """For each key in `taken`, the other queues that would like it."""
-        replica.bans.listeners.append(self._ban_changed)
-        replica.dead.listeners.append(self._death_changed)
-        replica.bindings.listeners.append(self._binding_changed)
+        replica.bans.subscribe(self._ban_changed)
+        replica.dead.subscribe(self._death_changed)
+        replica.bindings.subscribe(self._binding_changed)
+
+    def add_gate(self, gate: Callable[[Need], float]) -> None:
+        """Let `gate` limit how many more leases are given out for a need. Call `wake_site` when it opens."""
+        self._gates.append(gate)
+
+    def allowance(self, need: Need) -> float:
+        """How many more leases all the gates allow."""
+        return min([gate(need) for gate in self._gates], default=inf)
 
     def get(self, need: Need) -> WaitQueue:
         queue = self.all.get(need)
@@ -69,6 +80,7 @@ class Allocator:
         return None if direct else Picker(self._access.candidates(need), self._start)
 
     def repick(self) -> None:
+        """The pool's exits, or this process's share of them, have changed."""
         self._parked.clear()
         for queue in self.all.values():
             queue.picker = self._picker(queue.need)
@@ -83,7 +95,7 @@ class Allocator:
     def wake(self, queue: WaitQueue) -> None:
         if queue.waiters and queue not in self._ready:
             self._ready[queue] = None
-            self.on_ready()
+            self._on_ready()
 
     def wake_site(self, site: str) -> None:
         for queue in self._by_site.get(site, ()):
@@ -137,6 +149,7 @@ class Allocator:
                 break
 
     def plan(self, now: int, room: int) -> list[Offer]:
+        """What to ask the store for now, for at most `room` more leases."""
         while self._timers and self._timers[0][0] <= now:
             until, _, queue = heappop(self._timers)
             if queue.wake == until:
@@ -154,7 +167,7 @@ class Allocator:
     def _offer(self, queue: WaitQueue, now: int, room: int) -> Offer | None:
         need, picker = queue.need, queue.picker
         interval, spacing = self._pacer.of(need.site)
-        limit = int(min(len(queue.waiters), room, self.gate(need)))
+        limit = int(min(len(queue.waiters), room, self.allowance(need)))
         if limit <= 0 or (spacing and not self._membership.free_rate):
             self._sleep(queue, "site" if limit <= 0 else "pool", now + _GATE_RECHECK)
             return None
@@ -172,7 +185,7 @@ class Allocator:
         while len(chosen) < wanted and (pick := picker.take(now + LEAD)):
             exit = pick[0]
             if until := self._access.barred_until(exit, queue.need, now):
-                picker.rest(exit, until + LEAD)
+                picker.set_aside(exit, until + LEAD)
             elif exit.key in self.taken:
                 picker.put_back(exit, now + LEAD + _RECHECK)
                 self._parked.setdefault(exit.key, {})[queue] = exit
@@ -181,8 +194,8 @@ class Allocator:
                 chosen[exit.key] = pick
         return chosen
 
-    def settle(self, offer: Offer, answer: Answer, now: int) -> None:
-        """Learn from the refusals, once the leases have been handed out."""
+    def learn(self, offer: Offer, answer: Answer, now: int) -> None:
+        """Note which exits the store did not grant and when to ask again, once the leases have been handed out."""
         queue, picker = offer.queue, offer.picker
         refused = dict(answer.refused)
         for key, (exit, since) in offer.exits.items():
@@ -190,7 +203,7 @@ class Allocator:
             if key in refused:
                 if picker.is_warm(exit):
                     queue.give_way(now)
-                picker.rest(exit, refused[key] or now + LEAD + queue.retry_in(now))
+                picker.set_aside(exit, refused[key] or now + LEAD + queue.retry_in(now))
             else:
                 picker.put_back(exit, since)
             self.free(key, now)

@@ -1,4 +1,4 @@
-"""One process's agent in a pool: it sends what has finished, and asks for what its waiters need, in batches."""
+"""Gets leases on exits from the store, for the requests of one process."""
 
 import asyncio
 from collections import Counter
@@ -12,6 +12,7 @@ from crawler.base.aio import Alarm, persist, together
 from crawler.base.errors import StoreUnavailable
 from crawler.broker.access import Access
 from crawler.broker.allocator import Allocator, Offer
+from crawler.broker.clock import StoreClock
 from crawler.broker.cooldowns import Cooldowns
 from crawler.broker.exits import Exit, Exits, first_token
 from crawler.broker.heartbeat import Lifeline
@@ -25,11 +26,11 @@ from crawler.broker.samples import encode_sample
 from crawler.broker.wait_queue import Waiter
 from crawler.proxies.sharding import scatter
 from crawler.settings import Settings, parse_shard
-from crawler.store.pool import Answer, Booking, Pool, PoolBatch, Release
+from crawler.store.pool import Answer, Booking, Pool, PoolBatch, Release, Write
 
 _GOLDEN = 0.6180339887
 _IDLE_POLL, _WAITING_POLL = 1.0, 0.25
-_HOPEFUL = 5.0
+_EAGER_POLLING = 5.0
 """For so long after a lease, a process with waiters reads the replica often."""
 _CHORES = 1.0
 _NO_TERM = -1
@@ -61,6 +62,8 @@ def _describe(node: Node, job: str, settings: Settings, window: float) -> Member
 
 
 class Broker:
+    """Gives out leases. One loop sends the store what has been released and asks for what is needed, in batches."""
+
     def __init__(
         self,
         pool: Pool,
@@ -71,15 +74,18 @@ class Broker:
         capacity: int,
         window: float = 0,
         share: Share | None = None,
+        clock: StoreClock | None = None,
+        on_write: Callable[[Write], None] = lambda write: None,
     ) -> None:
-        """`window` is the member's fallback window."""
+        """`capacity` is the most leases to hold at once, and `window` the member's fallback window."""
         self.pool, self.capacity, self._settings = pool, capacity, settings
-        self.replica = PoolReplica()
+        self._alarm = Alarm()
+        self.replica = PoolReplica(clock, self._alarm.ring, on_write)
         self.clock = self.replica.clock
         self.lifeline = Lifeline(
             lambda store, until: store.pool(pool.name).beat(node.member, until), settings.cluster.lease_ttl
         )
-        self.membership = Membership(self.replica, node, _describe(node, job, settings, window))
+        self.membership = Membership(self.replica, node, _describe(node, job, settings, window), self._members_changed)
         alone = None if settings.redis.url else settings.proxies.shard
         rate_part = share.rate if share else 1 / parse_shard(alone)[1] if alone else 1.0
         self.pacer = Pacer(self.replica, self.membership, settings, rate_part)
@@ -87,11 +93,10 @@ class Broker:
         self.access = Access(self.replica, self.membership, settings.proxies.direct, share.keys if share else None)
         self.access.reset(share.exits if share else None)
         start = (scatter(job + node.realm) / 2**64 + node.slot * _GOLDEN) % 1
-        self.allocator = Allocator(self.replica, self.membership, self.access, self.pacer, start)
+        self.allocator = Allocator(self.replica, self.membership, self.access, self.pacer, start, self._alarm.ring)
         self.held: set[Lease] = set()
         self.under_way: Counter[str] = Counter()
         """Leases held, by site."""
-        self._alarm = Alarm()
         self._seq = self._waiting = 0
         self._releases: list[Release] = []
         self._bookings: dict[str, list[asyncio.Future[float]]] = {}
@@ -100,8 +105,6 @@ class Broker:
         self._ring: list[str] = []
         self._chores_due = self._exchanged = self._granted = 0.0
         self._unanswered: PoolBatch | None = None
-        self.replica.on_edit = self.allocator.on_ready = self._alarm.ring
-        self.membership.on_change = self._members_changed
 
     async def start(self) -> None:
         """Read the replica and the lists. The heartbeat must have started."""
@@ -111,7 +114,7 @@ class Broker:
         await self._exchange([])
 
     async def run(self) -> None:
-        await together(self._pump(), self._patrol())
+        await together(self._exchange_forever(), self._patrol())
 
     async def leave(self) -> None:
         """Give back all leases and the share at once. `run` must have ended."""
@@ -167,13 +170,14 @@ class Broker:
                     exit, lease.due, lease.latency if good else None, self.pacer.of(lease.site).interval > 0
                 )
             elif lease.picker:
-                lease.picker.rest(exit, now)
+                lease.picker.set_aside(exit, now)
         if queue.obstacle != "rate":
             self.allocator.wake(queue)
         self.allocator.discard_if_idle(queue, now)
         self._alarm.ring()
 
     def sample(self, exit: Exit, latency: int, good: bool) -> None:
+        """Record one result of an exit, for `proxies list` and the monitor."""
         self._samples[exit.id] = self._samples.get(exit.id, b"") + encode_sample(latency, good)
 
     def book(self, site: str) -> asyncio.Future[float]:
@@ -184,12 +188,13 @@ class Broker:
         return future
 
     @property
-    def longest_rest(self) -> float:
+    def longest_gap(self) -> float:
         """Seconds of silence after which nothing that was sent counts toward any interval or rate."""
         own = (override.interval or 0 for override in self._settings.sites.values())
         return max(1.0, self._settings.proxies.interval, *own, self.pacer.longest_interval / 1000)
 
     def token_of(self, exit: Exit) -> str:
+        """What stands for `{session}` in a gateway's address, and so chooses its IP. Empty for other proxies."""
         if "." not in exit.id or not exit.proxy.gateway:
             return ""
         return self.replica.tokens.get(exit.id) or first_token(self.pool.name, exit)
@@ -214,9 +219,9 @@ class Broker:
     def _room(self) -> int:
         return self.capacity - len(self.held) if self.lifeline.alive and not self.replica.behind else 0
 
-    async def _pump(self) -> None:
+    async def _exchange_forever(self) -> None:
         while True:
-            poll = _WAITING_POLL if self._waiting and monotonic() < self._granted + _HOPEFUL else _IDLE_POLL
+            poll = _WAITING_POLL if self._waiting and monotonic() < self._granted + _EAGER_POLLING else _IDLE_POLL
             next_poll = self._exchanged + poll - monotonic()
             await self._alarm.wait(min(next_poll, self.clock.seconds_to(self.allocator.next_wake(self._room()))))
             await self._alarm.gather(len(self._releases), len(self.held))
@@ -241,7 +246,7 @@ class Broker:
         self._releases = []
         if monotonic() >= self._chores_due:
             self._chores_due = monotonic() + _CHORES
-            batch.dead = self.membership.bury(int(self.longest_rest * 1000))
+            batch.dead = self.membership.remove_dead(int(self.longest_gap * 1000))
             batch.samples = [self._samples.popitem() for _ in range(min(len(self._samples), 500))]
             self.pacer.forget()
         self.replica.fill(batch)
@@ -270,7 +275,7 @@ class Broker:
 
     def _hand_out(self, offer: Offer, answer: Answer, ticket: int, term: int) -> None:
         queue, now = offer.queue, self.clock.now()
-        is_open = not self.replica.behind and self.allocator.gate(queue.need) > 0
+        is_open = not self.replica.behind and self.allocator.allowance(queue.need) > 0
         for key, due in answer.granted:
             exit = offer.exits.pop(key)[0] if key else None
             lease = Lease(self, queue, exit, ticket, term, due)
@@ -284,10 +289,10 @@ class Broker:
             barred = exit and self.access.barred_until(exit, queue.need, now)
             if barred or not (is_open and lease.valid and queue.serve(lease)):
                 self.release(lease)
-        self.allocator.settle(offer, answer, now)
+        self.allocator.learn(offer, answer, now)
 
     async def _patrol(self) -> None:
-        """Take back the leases that others may soon hold, and send away those who have waited long enough."""
+        """Revoke leases that are no longer safe to use, and end waits that have run out of patience."""
         swept = monotonic()
         while True:
             await asyncio.sleep(min(1.0, self.lifeline.ttl / 12))

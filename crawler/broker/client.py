@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 
 class PoolClient(NamedTuple):
+    """A running broker, for a program that has no job."""
+
     broker: Broker
     node: Node
     loops: asyncio.Task[None]
@@ -28,6 +30,7 @@ class PoolClient(NamedTuple):
         return result
 
     def check(self) -> None:
+        """Raise the error that stopped the broker, if it has stopped."""
         if self.loops.done():
             self.loops.result()
 

@@ -5,6 +5,8 @@ from time import monotonic
 
 
 class StoreClock:
+    """Estimates the store's time from its replies and this host's monotonic clock."""
+
     def __init__(self) -> None:
         self._offset = inf
 

@@ -1,4 +1,4 @@
-"""How long an exit is rested, and for what."""
+"""Keeping an exit away from one site or from all for a while, and letting it back."""
 
 from secrets import randbelow
 
@@ -21,6 +21,8 @@ def ban_key(exit: Exit, site: str) -> str:
 
 
 class Cooldowns:
+    """Writes the notes that keep exits out, for every process of the pool."""
+
     def __init__(self, replica: PoolReplica, pacer: Pacer) -> None:
         self._replica, self._pacer = replica, pacer
         self._errors: dict[str, int] = {}

@@ -19,6 +19,8 @@ LEARNT = "(exit IPs)"
 
 
 class Exit(Struct, frozen=True, gc=False, eq=False):
+    """One way out to the web: a plain proxy, or one slot of a gateway."""
+
     id: str
     key: str
     """What is leased, paced and banned. Proxies with one exit IP have one key."""
@@ -33,7 +35,7 @@ class Exit(Struct, frozen=True, gc=False, eq=False):
 
     @property
     def replaceable(self) -> bool:
-        """Whether a refused IP can be swapped for another, which makes resting it pointless."""
+        """Whether a refused IP can be swapped for another, which makes a quarantine pointless."""
         return self.proxy.rotating or self.proxy.gateway
 
 
@@ -67,6 +69,8 @@ def _with_domains(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class Exits:
+    """All the exits that a pool's lists describe, looked up by id, key, site, tier, country or shard."""
+
     def __init__(self, sources: dict[str, bytes], sites: tuple[str, ...] = ()) -> None:
         """Exits that name no site are divided evenly among `sites`."""
         self.given = any(name != LEARNT for name in sources)

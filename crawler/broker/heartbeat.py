@@ -21,7 +21,7 @@ _MARGIN = 0.1
 
 
 class Lifeline:
-    """Life in one pool or one job.
+    """Tracks until when one pool or one job counts this member as alive.
 
     A beat asks for `ttl` after the last time that was heard, not after the store's present. So when only
     the replies are lost, the store still gives the member up, and at a time that the member knows.

@@ -2,6 +2,7 @@
 
 import asyncio
 from math import inf
+from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.base.errors import CrawlerError
@@ -18,6 +19,8 @@ _BOOKINGS = 4
 
 
 class Need(NamedTuple):
+    """The kind of exit that a request needs."""
+
     site: str
     tier: str | None = None
     country: str | None = None
@@ -43,7 +46,10 @@ class NoExit(CrawlerError):
 
 
 class Lease:
-    """For a direct request, `exit` and `proxy` are None and only the site's rate applies."""
+    """One holder's sole use of an exit, and when it may next send.
+
+    For a direct request, `exit` and `proxy` are None and only the site's rate applies.
+    """
 
     def __init__(
         self, broker: "Broker", queue: "WaitQueue", exit: Exit | None, ticket: int, term: int, due: int
@@ -61,6 +67,8 @@ class Lease:
         self.sent = self.latency = 0
         self.new_route = bool(exit and self.picker and not self.picker.is_connected(exit, due))
         """This process has not used the exit for the site lately."""
+        self.waited = 0.0
+        """Seconds spent waiting for the pace."""
         self.lost = False
         self.deadline: asyncio.Timeout | None = None
         """Set by the holder around its request, so that losing the lease ends it."""
@@ -78,17 +86,20 @@ class Lease:
     async def pause(self) -> None:
         """Wait until the exit is due."""
         while wait := self._broker.clock.seconds_to(self.due):
+            self.waited += wait
             await asyncio.sleep(max(wait, 0.001))
 
     async def clear(self) -> None:
         """Return at the moment when a request may leave."""
         broker, clock = self._broker, self._broker.clock
         await self.pause()
+        began = monotonic()
         for _ in range(_BOOKINGS if broker.pacer.of(self.site).spacing else 0):
             moment = await broker.book(self.site)
             await asyncio.sleep(clock.seconds_to(moment))
             if clock.now() <= moment + _LATE:
                 break
+        self.waited += monotonic() - began
         if not self.valid:
             raise LeaseLost
         self.sent = clock.now()

@@ -1,4 +1,8 @@
-"""The members of a pool, and the share of it that each has: in a ring, and when it falls silent."""
+"""Which processes are members of a pool, and which exits each may use.
+
+A member that loses Redis goes on working with a share of the exits. The others keep out of that share meanwhile:
+it is *fenced*.
+"""
 
 from collections.abc import Callable
 
@@ -26,19 +30,26 @@ def owns(id: str, member: Member, exit: Exit, exits: Exits) -> bool:
 
 
 class Membership:
-    def __init__(self, replica: PoolReplica, node: Node, me: Member) -> None:
+    """The pool's members as this process sees them: itself, the live ones, and the silent ones that are fenced."""
+
+    def __init__(
+        self, replica: PoolReplica, node: Node, me: Member, on_change: Callable[[], None] = lambda: None
+    ) -> None:
         self.id = node.member
         self.me = replace(me, view=(self.id,))
         self.live: dict[str, Member] = {self.id: self.me}
         self.fenced: dict[str, tuple[Member, int]] = {}
         """Silent members that may be at work on their share, and since when."""
-        self.on_change: Callable[[], None] = lambda: None
-        self.on_death: Callable[[str, Member], None] = lambda id, member: None
-        self._replica, self._node = replica, node
+        self._replica, self._node, self._on_change = replica, node, on_change
+        self._death_listeners: list[Callable[[str, Member], None]] = []
         self._stale = True
         self._silent: dict[str, int] = {}
         self._found_dead: dict[str, int] = {}
-        replica.members.listeners.append(self._member_changed)
+        replica.members.subscribe(self._member_changed)
+
+    def subscribe_to_deaths(self, listener: Callable[[str, Member], None]) -> None:
+        """Call `listener` with the id and the note of each member that this process finds dead."""
+        self._death_listeners.append(listener)
 
     def _member_changed(self, id: str) -> None:
         self._stale = True
@@ -67,12 +78,12 @@ class Membership:
         silent = {id: since for id, since in replica.silent.items() if id in members and id != self.id}
         self.live = {id: member for id, member in members.items() if id not in silent}
         self.fenced = {id: (members[id], since) for id, since in silent.items() if members[id].window}
-        self.on_change()
+        self._on_change()
 
-    def bury(self, rest: int) -> list[str]:
-        """Strike off the members that are gone for good, and name them.
+    def remove_dead(self, gap: int) -> list[str]:
+        """Remove the members that are gone for good, and return their ids.
 
-        One that may have been working alone keeps its fence for `rest`: nobody knows when its exits last sent.
+        One that may have been working alone keeps its fence for another `gap` ms: nobody knows when its exits last sent.
         """
         replica, now = self._replica, self._replica.clock.now()
         members = dict(replica.members.items())
@@ -82,7 +93,7 @@ class Membership:
             if self._node.sees_dead(id, member.realm)
         }
         alone = {id for id, (member, since) in self.fenced.items() if since + member.ttl <= now}
-        dead = [id for id, found in self._found_dead.items() if id not in alone or found + rest <= now]
+        dead = [id for id, found in self._found_dead.items() if id not in alone or found + gap <= now]
         dead += [
             id
             for id, since in replica.silent.items()
@@ -91,7 +102,8 @@ class Membership:
         for id in dead:
             if id in members:
                 replica.members.put(id, None, 0)
-                self.on_death(id, members[id])
+                for listener in self._death_listeners:
+                    listener(id, members[id])
         return dead
 
     def fence(self, exit: Exit, exits: Exits) -> tuple[Member, int] | None:
@@ -122,8 +134,8 @@ class Membership:
     def fallback_share(self, exits: Exits) -> tuple[set[str], float]:
         """The keys, and the part of each rate, that are surely this member's alone once it is silent.
 
-        The others keep out of the share that its last confirmed note, or the one in the post, describes. A
-        member that had not heard of this one when it fell silent may be using more than its due.
+        The others keep out of the share that its last confirmed note, or the one being sent, describes. A
+        member that had not heard of this one when it fell silent may be using more than its own share.
         """
         confirmed = self._replica.members.confirmed(self.id)
         if not confirmed:

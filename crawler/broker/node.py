@@ -38,6 +38,8 @@ def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
 
 
 class Node:
+    """This process's identity in the cluster. It holds a lock file, by which neighbours see at once that it has died."""
+
     def __init__(self) -> None:
         self._folder = _lock_folder()
         self.realm = host_realm()

@@ -1,4 +1,4 @@
-"""What the notes on a pool's replica hold. These are part of the stored format: add fields, rename none.
+"""What a pool's notes hold. These are part of the stored format: add fields, rename none.
 
 Times and periods are milliseconds, on the store's clock.
 """
@@ -38,6 +38,8 @@ class Pace(Struct, frozen=True):
 
 
 class Member(Struct, frozen=True):
+    """One process of the pool, with what the others must know to keep out of its share if it falls silent."""
+
     node: str
     realm: str
     """Members of one realm see the same lock files."""
@@ -55,6 +57,8 @@ class Member(Struct, frozen=True):
 
 
 class Suspect(Struct, frozen=True, gc=False):
+    """One refusal or error since the site's last success."""
+
     kind: Trouble
     reason: str
     at: int

@@ -43,12 +43,14 @@ def slowdown(pace: Pace, now: int) -> float:
 
 
 class Pacer:
+    """Works out each site's pace, and slows it for the whole pool when the site pushes back."""
+
     def __init__(self, replica: PoolReplica, membership: Membership, settings: Settings, rate_part: float) -> None:
         self._replica, self._membership, self._settings, self._rate_part = replica, membership, settings, rate_part
         self.longest_interval = 0
         self._delays: dict[str, float] = {}
         self._known: dict[str, Gaps] = {}
-        replica.paces.listeners.append(self._forget_site)
+        replica.paces.subscribe(self._forget_site)
 
     def _forget_site(self, site: str) -> None:
         self._known.pop(site, None)

@@ -21,7 +21,11 @@ _Heap = list[tuple[int, int, Exit]]
 
 
 class Picker:
-    """Each exit is untouched, or in one of three heaps by when it is due, or out on offer or lease."""
+    """Orders the exits that one wait queue may use.
+
+    Each is untouched, out on offer or lease, or in one of three heaps by when it is due: warm (in use, with an open
+    connection), cold, or spare (slow or failing).
+    """
 
     def __init__(self, exits: list[Exit], start: float) -> None:
         """Untouched exits are taken in order from `start`, a fraction that differs between processes."""
@@ -66,7 +70,7 @@ class Picker:
     def take(self, by: int) -> tuple[Exit, int] | None:
         """The best exit that is due by then, and since when."""
         while self._first(self._warm) < by - _WARM_FOR:
-            self.rest(*self._pop(self._warm))
+            self.set_aside(*self._pop(self._warm))
         if self._first(self._warm) <= by:
             return self._pop(self._warm)
         if self._untouched:
@@ -85,7 +89,8 @@ class Picker:
         """It was not tried, or is only pausing."""
         self._push(self._warm if exit in self._stints else self._cold, exit, due)
 
-    def rest(self, exit: Exit, until: int) -> None:
+    def set_aside(self, exit: Exit, until: int) -> None:
+        """It cannot be used until then, and is no longer warm."""
         self._stints.pop(exit, None)
         self._push(self._cold, exit, until)
 

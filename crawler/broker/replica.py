@@ -1,4 +1,4 @@
-"""This process's copy of a pool's notes, with the changes that it has yet to send."""
+"""This process's copy of a pool's notes (bans, sessions, members, pace), and the changes that it has yet to send."""
 
 from collections.abc import Callable, Iterator
 from time import monotonic
@@ -24,6 +24,8 @@ async def write_notes(pool: Pool, writes: list[Write]) -> None:
 
 
 class _Edit(Generic[T]):
+    """One change to a note that the store has not accepted yet. A `blind` one overwrites whatever is there."""
+
     __slots__ = ("blind", "change", "ttl")
 
     def __init__(self, change: Callable[[T | None], T | None], ttl: int, blind: bool) -> None:
@@ -35,7 +37,7 @@ class Table(Generic[T]):
 
     def __init__(self, replica: "PoolReplica", name: str, kind: type[T]) -> None:
         self.name = name
-        self.listeners: list[Callable[[str], None]] = []
+        self._listeners: list[Callable[[str], None]] = []
         self._replica = replica
         self._decode = msgpack.Decoder(kind).decode
         self._stored: dict[str, tuple[int, int, T]] = {}
@@ -47,6 +49,10 @@ class Table(Generic[T]):
 
     def __bool__(self) -> bool:
         return bool(self._stored or self._edited)
+
+    def subscribe(self, listener: Callable[[str], None]) -> None:
+        """Call `listener` with the key of each note that changes, here or in the store."""
+        self._listeners.append(listener)
 
     def get(self, key: str) -> T | None:
         return self._edited[key] if key in self._edited else self.confirmed(key)
@@ -76,7 +82,7 @@ class Table(Generic[T]):
         self._changed(key)
 
     def _changed(self, key: str) -> None:
-        for listener in self.listeners:
+        for listener in self._listeners:
             listener(key)
 
     # What follows is the replica's side: keeping the table in step with the store.
@@ -123,10 +129,17 @@ class Table(Generic[T]):
 
 
 class PoolReplica:
-    def __init__(self) -> None:
-        self.clock = StoreClock()
-        self.on_edit: Callable[[], None] = lambda: None
-        self.on_write: Callable[[Write], None] = lambda write: None
+    """All of a pool's notes, one table for each kind. Every reply from the store brings it up to date."""
+
+    def __init__(
+        self,
+        clock: StoreClock | None = None,
+        on_edit: Callable[[], None] = lambda: None,
+        on_write: Callable[[Write], None] = lambda write: None,
+    ) -> None:
+        """`on_edit` is called when this process changes a note, and `on_write` when the change is sent."""
+        self.clock = clock or StoreClock()
+        self.on_edit, self._on_write = on_edit, on_write
         self.version = 0
         self.behind = True
         """There are notes still to be read, so leases cannot be judged."""
@@ -170,7 +183,7 @@ class PoolReplica:
             for write, key, edits in table.writes():
                 if len(self._sent) == _WRITES_PER_BATCH:
                     return
-                self.on_write(write)
+                self._on_write(write)
                 batch.writes.append(write)
                 self._sent.append((table, key, edits))
 
@@ -189,7 +202,7 @@ class PoolReplica:
             table.replay(key, edits)
 
     async def sync(self, pool: Pool) -> None:
-        """Send every edit and read every change, as a visitor."""
+        """Send every edit and read every change, without joining the pool."""
         self.behind = True
         while self.behind or self.dirty:
             batch, asked = PoolBatch("", 0), monotonic()

@@ -1,4 +1,4 @@
-"""Those who wait for the same kind of exit to the same site."""
+"""The requests that wait for the same kind of exit to the same site."""
 
 import asyncio
 from collections import deque
@@ -16,6 +16,8 @@ _LONGEST_RETRY = 200
 
 
 class Waiter(NamedTuple):
+    """One request that is waiting for a lease."""
+
     future: asyncio.Future[Lease | None]
     since: int
     deadline: float
@@ -23,6 +25,8 @@ class Waiter(NamedTuple):
 
 
 class WaitQueue:
+    """The requests that wait with one and the same need, and what is keeping them waiting."""
+
     def __init__(self, need: Need, picker: Picker | None) -> None:
         self.need = need
         self.picker = picker
@@ -33,6 +37,7 @@ class WaitQueue:
         self.extra = 0
         """How many more exits to offer than are wanted, going by the last refusals."""
         self.fastest = inf
+        """The site's least latency of late, in milliseconds."""
         self._slow = 0.0
         """Tracks the 95th percentile of latency."""
         self.used = 0

@@ -46,7 +46,7 @@ async def main(args: Namespace, settings: Settings) -> int:
     from crawler.monitor.connection import Connection
     from crawler.monitor.server import serve
 
-    log, stopper = get_logger(), Stopper()
+    log, stopper = get_logger(), Stopper(owns_process=True)
     stopper.listen()
     async with (
         staged(args.spider, args.config, overrides_of(args)) as stage,
@@ -56,8 +56,8 @@ async def main(args: Namespace, settings: Settings) -> int:
         log.info(f"Live page: {page}")
         log.info("Crawling a sandbox", shop=stage.sandbox.url, proxies=PROXIES, processes=args.processes)
         outputs = [*stage.plan.outputs, *map(target_of, (*args.output, *args.overwrite))]
-        plan = replace(stage.plan, outputs=outputs, overwrite=[*map(target_of, args.overwrite)])
-        summary, status = await run_with_progress(plan, args.processes, stopper)
+        plan = replace(stage.plan, outputs=outputs, overwrite=[*map(target_of, args.overwrite)], processes=args.processes)
+        summary, status = await run_with_progress(plan, stopper)
         if stopper.asked.is_set() or not summary:
             return status or 1
         kept = await _report(stage, summary, await connection.store(), page, args)
@@ -101,4 +101,4 @@ async def _crawl_on(stage: "Stage", store: "Store", processes: int, stopper: "St
     while not stopper.asked.is_set():
         for state in (await all_jobs(store))[:-1]:
             await store.job(state.name).delete()
-        await run_with_progress(replace(stage.plan, outputs=[os.devnull]), processes, stopper)
+        await run_with_progress(replace(stage.plan, outputs=[os.devnull], processes=processes), stopper)

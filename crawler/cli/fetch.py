@@ -63,7 +63,7 @@ def describe(fetched: "Fetched", headers: bool = False) -> str:
 
 async def main(args: Namespace, settings: Settings) -> int:
     from crawler.base.logs import redact_url
-    from crawler.engine.fetching.sending import MISSING
+    from crawler.download import MISSING
 
     fetched = await fetch(spider_of(args), request_of(args.url, args))
     response = fetched.response

@@ -1,28 +1,18 @@
 """What a person sees of a run: the live line, and the closing summary."""
 
-import asyncio
-from collections import Counter, deque
-from contextlib import suppress
-from typing import NoReturn, TextIO
+from typing import TextIO
 
 from msgspec import json
 
-from crawler.base.aio import first
-from crawler.base.errors import StoreUnavailable
 from crawler.base.logs import StatusLine, configure_logs, get_logger, logs_are_json
 from crawler.base.words import counted, span
-from crawler.broker.sources import refresh_sources
-from crawler.engine.jobs.summary import Summary, read_reports, summarise
-from crawler.engine.running.launch import Launch, launch
-from crawler.engine.running.loop import die_hung
-from crawler.engine.running.plan import Plan, make_spider
-from crawler.engine.running.process import work
-from crawler.engine.running.stopping import FAREWELL, Stopper
-from crawler.engine.running.supervisor import Supervisor
-from crawler.reports.diagnosis import diagnose
+from crawler.engine.jobs.summary import Summary
+from crawler.engine.run import Result, run
+from crawler.engine.running.plan import Plan
+from crawler.engine.running.progress import Progress
+from crawler.engine.running.stopping import Stopper
 from crawler.reports.records import attempts
 
-_FAILED_REQUESTS = 3
 _SKIPPED = {
     "robots": "forbidden by robots.txt (setting: robots.obey)",
     "offsite": "outside allowed_domains",
@@ -31,67 +21,30 @@ _SKIPPED = {
 }
 
 
-class _Progress:
-    def __init__(self, launched: Launch) -> None:
-        self._job = launched.job
-        self._line = StatusLine()
-        self._recent: deque[tuple[int, int]] = deque(maxlen=10)
-        self._findings: Counter[str] = Counter()
-        self._texts: dict[str, str] = {}
-
-    @property
-    def diagnosis(self) -> list[str]:
-        """What most often held the job back."""
-        return [self._texts[code] for code, _ in self._findings.most_common(1)]
-
-    async def run(self) -> NoReturn:
-        try:
-            while True:
-                # With no line to show, it only gathers the summary's diagnosis.
-                await asyncio.sleep(0.5 if self._line.enabled else 1.25 if len(self._recent) < 4 else 10)
-                try:
-                    await self._update()
-                except StoreUnavailable as error:
-                    self._line.show(str(error))
-        finally:
-            self._line.clear()
-
-    async def _update(self) -> None:
-        if not (state := await self._job.read()):
-            return
-        findings = [one for one in diagnose(state, await read_reports(self._job)) if one.code != "no_nodes"]
-        for finding in findings[:1]:
-            self._findings[finding.code] += 1
-            self._texts[finding.code] = finding.text
-        self._recent.append((state.now, state.done + state.failed))
-        (since, before), (now, ended) = self._recent[0], self._recent[-1]
-        rate = (ended - before) / (now - since) * 1000 if now > since else 0
-        parts = [
-            f"{state.done:,} pages ({rate:,.0f}/s)",
-            f"{state.items:,} items",
-            f"{state.pending:,} to go" + (f" ({span(state.pending / rate)})" if rate else ""),
-            *([f"{state.failed:,} failed"] if state.failed else []),
-            *([f"{banned:,} refused"] if (banned := attempts(state.counters, "banned")) else []),
-            *(finding.text for finding in findings[:1]),
-        ]
-        self._line.show(" | ".join(parts))
-
-
-async def run_with_progress(plan: Plan, processes: int, stopper: Stopper | None = None) -> tuple[Summary | None, int]:
-    """The summary, unless the store is out of reach, and the exit status."""
-    spider = make_spider(plan.spider, plan.arguments, plan.config, plan.overrides)
+async def run_with_progress(plan: Plan, stopper: Stopper | None = None) -> Result:
+    """Run a plan as this process's own work, with a live line if there is a terminal."""
+    spider, line = plan.make_spider(), StatusLine()
     configure_logs(spider.config.log)
-    async with launch(spider, plan) as launched:
-        stopper, progress = stopper or Stopper(), _Progress(launched)
-        stopper.listen()
-        working = work(launched, stopper, die_hung) if processes == 1 else Supervisor(launched, stopper).run(processes)
-        early = await first(working, progress.run(), refresh_sources(launched.pool, spider.config))
-        with suppress(StoreUnavailable, TimeoutError):
-            async with asyncio.timeout(FAREWELL if stopper.asked.is_set() else None):
-                state = await launched.job.read() or launched.state
-            summary = await summarise(launched.job, state, spider.config, early, progress.diagnosis)
-            return summary, stopper.status or (_FAILED_REQUESTS if state.failed else 0)
-        return None, stopper.status
+    show = (lambda progress: line.show(_live_line(progress))) if line.enabled else None
+    try:
+        return await run(plan, spider, stopper=stopper or Stopper(owns_process=True), on_progress=show)
+    finally:
+        line.clear()
+
+
+def _live_line(progress: Progress | str) -> str:
+    if isinstance(progress, str):
+        return progress
+    state, rate, finding = progress
+    parts = [
+        f"{state.done:,} pages ({rate:,.0f}/s)",
+        f"{state.items:,} items",
+        f"{state.pending:,} to go" + (f" ({span(state.pending / rate)})" if rate else ""),
+        f"{state.failed:,} failed" if state.failed else "",
+        f"{banned:,} refused" if (banned := attempts(state.counters, "banned")) else "",
+        finding,
+    ]
+    return " | ".join(filter(None, parts))
 
 
 def print_summary(summary: Summary, plan: Plan, *, as_json: bool, file: TextIO) -> None:

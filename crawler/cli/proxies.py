@@ -116,8 +116,7 @@ async def _unban(store: "Store", args: Namespace, settings: Settings) -> None:
 async def _check(store: "Store", args: Namespace, settings: Settings) -> int:
     from crawler.base.logs import StatusLine, configure_logs
     from crawler.broker.admin import choose_proxies
-    from crawler.broker.checking import DEFAULTS, Probe, check_proxies
-    from crawler.engine.fetching.sending import USER_AGENT
+    from crawler.download.proxy_check import DEFAULTS, Probe, check_proxies
 
     overrides = overrides_of(args) | {"proxies.direct": False}
     settings = load_settings(spider=DEFAULTS, config=args.config, overrides=overrides)
@@ -131,7 +130,7 @@ async def _check(store: "Store", args: Namespace, settings: Settings) -> int:
         line.show(f"[{bar:-<{_BAR}}] {results.total():,} of {len(ids):,}, {results['ok']:,} ok")
 
     try:
-        probes = await check_proxies(store, settings, args.url, USER_AGENT, ids, advance)
+        probes = await check_proxies(store, settings, args.url, ids, advance)
     finally:
         line.clear()
     rows = [

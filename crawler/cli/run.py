@@ -35,8 +35,9 @@ async def main(args: argparse.Namespace, settings: "Settings") -> int:
         outputs=[target_of(target) for target in (*args.output, *args.overwrite)],
         overwrite=[target_of(target) for target in args.overwrite],
         keep_alive=args.keep_alive,
+        processes=args.processes,
     )
-    summary, status = await run_with_progress(plan, args.processes)
+    summary, status = await run_with_progress(plan)
     if summary:
         data_on_stdout = "-" in plan.outputs
         print_summary(

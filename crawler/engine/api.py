@@ -3,32 +3,21 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
-from contextlib import suppress
-from functools import partial
-from secrets import token_hex
+from contextlib import aclosing, suppress
 from typing import Any
 
-from msgspec import json
-
-from crawler.base.aio import first, persist
-from crawler.base.errors import CrawlerError, UsageError
+from crawler.base.errors import CrawlerError, StoreUnavailable, UsageError
 from crawler.base.logs import configure_logs
-from crawler.broker.sources import refresh_sources, source_overrides
-from crawler.engine.jobs.delivery import PARCEL
-from crawler.engine.jobs.summary import Summary, summarise
-from crawler.engine.running.launch import Launch, launch
+from crawler.broker.sources import source_overrides
+from crawler.engine.jobs.summary import Summary
+from crawler.engine.run import run
 from crawler.engine.running.plan import Plan, dated, make_spider, target_of
-from crawler.engine.running.process import work
+from crawler.engine.running.reader import ItemReader
 from crawler.engine.running.stopping import Stopper
 from crawler.settings.schema import LogSettings
 from crawler.spider import Spider
 
 Path = str | os.PathLike[str]
-
-_OUTPUT = "crawl()"
-_left: dict[str, list[str]] = {}
-"""By a job's uid: the readers that this program's iterations left early, each perhaps with a parcel."""
-
 
 class Crawl:
     """Await it for the summary, or iterate it for the items."""
@@ -45,55 +34,27 @@ class Crawl:
     def __aiter__(self) -> AsyncGenerator[dict[str, Any], None]:
         return self._items()
 
-    async def _run(self) -> Summary:
-        async with launch(self._spider, self._plan) as launched:
-            await self._work(launched, Stopper())
-        return self.summary
-
-    async def _work(self, launched: Launch, stopper: Stopper) -> None:
-        settings = self._spider.config
-        early = await first(work(launched, stopper), refresh_sources(launched.pool, settings))
-        state = await launched.job.read() or launched.state
-        self.summary = await summarise(launched.job, state, settings, early, [])
+    async def _run(self, stopper: Stopper | None = None, **options: Any) -> Summary:
+        summary, _ = await run(self._plan, self._spider, stopper=stopper, **options)
+        if not summary:
+            raise StoreUnavailable("The crawl has ended, but the store did not answer for its summary.")
+        self.summary = summary
+        return summary
 
     async def _items(self) -> AsyncGenerator[dict[str, Any], None]:
         """Items are acknowledged after they are yielded, so a crawl that is resumed may repeat the last few."""
-        settings, stopper = self._spider.config, Stopper()
-        async with launch(self._spider, self._plan) as launched:
-            job, uid, reader = launched.job, launched.state.uid, token_hex(8)
-            # With no other member at work, an unacknowledged parcel is that of a run that is gone.
-            alone = not launched.state.live_members
-            await job.take(_OUTPUT, reader, 0)
-            working = asyncio.create_task(self._work(launched, stopper))
-            try:
-                while True:
-                    # Each time round: after a `break`, Python closes the iteration only when it gets to it.
-                    reader = _left[uid].pop() if _left.get(uid) else reader
-                    last = working.done()
-                    steal = 0 if alone else int(settings.cluster.lease_ttl * 1000) if last else -1
-                    parcel = await persist(partial(job.take, _OUTPUT, reader, PARCEL, steal))
-                    alone = alone and bool(parcel.batch)
-                    for line in parcel.items:
-                        yield json.decode(line)
-                    if parcel.batch:
-                        await persist(partial(job.acknowledge, _OUTPUT, reader, parcel.batch, settings.job.keep_items))
-                    elif last:
-                        working.result()
-                        state = await persist(job.read)
-                        if not (state and state.over and state.undelivered.get(_OUTPUT)):
-                            return
-                        # Another reader holds a parcel: it will acknowledge it, or lose it to this one.
-                        await asyncio.sleep(0.1)
-                    else:
-                        await asyncio.wait([working], timeout=0.1)
-            except BaseException:
-                _left.setdefault(uid, []).append(reader)
-                raise
-            finally:
-                stopper.ask()
-                stopper.hurried.set()
-                with suppress(CrawlerError):
-                    await working
+        stopper, reader = Stopper(), ItemReader()
+        running = asyncio.create_task(self._run(stopper, beside=reader.attached))
+        try:
+            async with aclosing(reader.items(running)) as items:
+                async for item in items:
+                    yield item
+            await running
+        finally:
+            stopper.ask()
+            stopper.hurried.set()
+            with suppress(CrawlerError):
+                await running
 
 
 def crawl(

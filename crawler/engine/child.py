@@ -15,8 +15,7 @@ from crawler.base.aio import first
 from crawler.base.errors import CrawlerError, StoreUnavailable
 from crawler.base.logs import configure_logs
 from crawler.engine.running.launch import launch
-from crawler.engine.running.loop import die_hung, run_loop
-from crawler.engine.running.plan import make_spider
+from crawler.engine.running.loop import run_loop
 from crawler.engine.running.process import work
 from crawler.engine.running.stopping import Stopper, exit_later
 from crawler.engine.running.supervisor import Ending, Orders
@@ -41,13 +40,13 @@ async def _obey(reader: asyncio.StreamReader, stopper: Stopper) -> None:
 
 async def _work(orders: Orders, stopper: Stopper) -> str:
     plan = orders.plan
-    spider = make_spider(plan.spider, plan.arguments, plan.config, plan.overrides)
+    spider = plan.make_spider()
     configure_logs(spider.config.log)
     while not stopper.asked.is_set():
         # The parent has reached the store, so this is an outage and no mistake in its URL.
         with suppress(StoreUnavailable):
             async with launch(spider, plan, orders.listing) as launched:
-                return await work(launched, stopper, die_hung)
+                return await work(launched, stopper)
         await first(stopper.asked.wait(), asyncio.sleep(1))
     return ""
 
@@ -55,9 +54,9 @@ async def _work(orders: Orders, stopper: Stopper) -> str:
 async def _main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     threading.Thread(target=_outlive_no_parent, args=[os.getppid()], daemon=True).start()
-    stopper = Stopper()
     # A terminal's Ctrl-C reaches the parent too, and only the parent knows whether it is the second.
-    stopper.listen(again_hurries=False)
+    stopper = Stopper(owns_process=True, again_hurries=False)
+    stopper.listen()
     reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=descriptor), limit=2**26)
     if not (line := await reader.readline()):
         return _STOPPED

@@ -125,7 +125,7 @@ class Listener:
         self.listening = False
         self._socket = self._bind()
         self.port = self._socket.getsockname()[1]
-        network.listeners.append(self)
+        network.subscribe(self)
         self.open()
 
     def open(self) -> None:

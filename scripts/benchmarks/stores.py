@@ -11,7 +11,9 @@ from benchmarks.rig import JOB, Rig
 from crawler import Request, Spider
 from crawler.broker.notes import Rest
 from crawler.broker.replica import DAY, Board
-from crawler.engine.common.routes import lane_of, need_of
+from crawler.download import Hooks
+from crawler.download.routes import need_of
+from crawler.engine.working.lanes import lane_of
 from crawler.proxies import Proxy
 from crawler.reports.records import JobInfo
 from crawler.spider import encode_request
@@ -56,7 +58,7 @@ def enqueue(rig: Rig, spider: Spider, requests: Iterable[Request]) -> None:
 
     def entry(request: Request) -> Entry:
         request.allow_private = True
-        return Entry(fingerprint(request), lane_of(need_of(request, spider)), 0, "", encode_request(request, spider))
+        return Entry(fingerprint(request), lane_of(need_of(request, Hooks())), 0, "", encode_request(request, spider))
 
     async def write(store: Store) -> None:
         job, entries, seq = store.job(JOB), map(entry, requests), 1

@@ -8,7 +8,7 @@ import structlog
 from crawler.base import logs
 from crawler.base.logs import StatusLine, configure_logs, get_logger, hide_secret, redact_url, scrub
 from crawler.settings.schema import LogSettings
-from crawler.spider import Spider, build_spider, encode_request, habits
+from crawler.spider import Spider, build_spider, encode_request, scrapy_hints
 from crawler.web import Request
 
 
@@ -149,7 +149,7 @@ def test_what_only_scrapy_acts_on_is_warned_of(capsys):
         handle_httpstatus_list = [404]
 
     configure_logs(LogSettings(format="json"))
-    habits._warn_once.cache_clear()
+    scrapy_hints._warn_once.cache_clear()
     spider = build_spider(Ported, {})
     for meta in ({"page": 1}, {"proxy": "gw.test:80"}, {"proxy": "gw.test:81"}):
         encode_request(Request("https://shop.test/", meta=meta), spider)

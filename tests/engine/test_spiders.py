@@ -7,7 +7,7 @@ import pytest
 
 from crawler import CrawlerError, DropItem, Request, Response, Retry, Spider, UsageError, crawl
 from crawler.cli.reports import visit_store
-from crawler.engine.common.routes import may_be_private
+from crawler.download.routes import may_be_private
 from crawler.sandbox import Reply, Sandbox, Shop
 from crawler.settings import load_settings
 from tests.support.crawls import SPIDERS, UNPACED, every

@@ -120,10 +120,10 @@ class DiesWriting(Signed):
     step: str
 
     def open(self):
-        from crawler.engine.jobs.delivery import Delivery
+        from crawler.engine.jobs.exporter import Exporter
         from crawler.outputs.appendfile import FileOutput
 
-        append, deliver = FileOutput._append, Delivery.deliver
+        append, deliver = FileOutput._append, Exporter.deliver
 
         def die():
             Path("died").touch()
@@ -142,6 +142,6 @@ class DiesWriting(Signed):
         if Path("died").exists():
             return
         if self.step == "last":
-            Delivery.deliver = die_at_the_end
+            Exporter.deliver = die_at_the_end
         else:
             FileOutput._append = append_and_die

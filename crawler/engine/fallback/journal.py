@@ -30,6 +30,8 @@ def journal_folder(settings: Settings, uid: str) -> Path:
 
 
 class Journal:
+    """One journal file, open and locked."""
+
     def __init__(self, path: Path, descriptor: int) -> None:
         self._path, self._descriptor = path, descriptor
         self._size = 0

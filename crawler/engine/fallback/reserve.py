@@ -10,8 +10,10 @@ from itertools import filterfalse, islice
 from time import monotonic
 
 from crawler.base.errors import StoreUnavailable
-from crawler.engine.common.routes import is_session_lane
-from crawler.engine.working.crew import Crew
+from crawler.broker import Broker
+from crawler.engine.working.frontier import Frontier
+from crawler.engine.working.lanes import is_session_lane
+from crawler.reports.stats import Stats
 from crawler.store.job import Commit, Entry
 
 _SECONDS_OF_WORK = 60
@@ -21,9 +23,11 @@ _MOST_LANES = 30
 
 
 class Reserve:
-    def __init__(self, crew: Crew) -> None:
+    """Keeps about a minute's work in memory, and renews it as the job moves on."""
+
+    def __init__(self, frontier: Frontier, broker: Broker, stats: Stats) -> None:
         self.entries: dict[bytes, Entry] = {}
-        self._crew = crew
+        self._frontier, self._broker, self._stats = frontier, broker, stats
 
     def follow(self, commit: Commit) -> None:
         """Until the next restocking, nobody else knows a page's new requests, and they may be all that the job has."""
@@ -32,27 +36,27 @@ class Reserve:
             self.entries.update((entry.id, entry) for entry in commit.entries)
 
     async def run(self) -> None:
-        frontier, tally = self._crew.frontier, self._crew.kit.tally
+        frontier, stats = self._frontier, self._stats
         stocked: object = None
         while True:
-            since, attempts = monotonic(), tally.attempts
+            since, attempts = monotonic(), stats.attempts
             await asyncio.sleep(min(0.2 + len(self.entries) / 500, max(1.0, frontier.lifeline.ttl / 3)))
-            state = (frontier.reply.pending, frontier.reply.ended, self._crew.broker.membership.colleagues)
+            state = (frontier.reply.pending, frontier.reply.ended, self._broker.membership.colleagues)
             if state == stocked:
                 await frontier.next_reply()
-            elif not frontier.error and not self._crew.broker.lifeline.error:
-                pace = (tally.attempts - attempts) / (monotonic() - since)
+            elif not frontier.error and not self._broker.lifeline.error:
+                pace = (stats.attempts - attempts) / (monotonic() - since)
                 with suppress(StoreUnavailable):
                     await self._restock(min(_MOST, max(_LEAST, int(pace * _SECONDS_OF_WORK))))
                     stocked = state
 
     async def _restock(self, size: int) -> None:
-        job, membership = self._crew.frontier.job, self._crew.broker.membership
+        job, membership = self._frontier.job, self._broker.membership
         # A member that is cut off may be at work on its part.
         fenced = [id for id, (member, _) in membership.fenced.items() if member.job == membership.me.job]
         members = sorted(membership.colleagues + fenced)
         part = members.index(membership.id)
-        filled = (lane.name for lane in self._crew.frontier.lanes.all.values() if lane.filled)
+        filled = (lane.name for lane in self._frontier.lanes.all.values() if lane.filled)
         lanes = list(islice(filterfalse(is_session_lane, filled), _MOST_LANES))
         ids, before = [], set(self.entries)
         for lane in lanes:

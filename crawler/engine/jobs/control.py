@@ -11,9 +11,9 @@ from crawler.base.errors import UsageError
 from crawler.base.logs import redact_arguments, redact_url
 from crawler.base.words import counted, some
 from crawler.broker.replica import FOREVER
-from crawler.engine.common.harvest import Harvester
-from crawler.engine.common.tally import Tally
 from crawler.engine.jobs.choosing import find_job, free_exits
+from crawler.engine.working.callbacks import entry_of
+from crawler.engine.working.hooks import SpiderHooks
 from crawler.reports.records import info_of
 from crawler.spider import Spider
 from crawler.store import Job, Store
@@ -25,6 +25,8 @@ _ENTRIES_PER_BATCH = 250
 
 
 class JobRow(Struct):
+    """One job, as `crawler jobs list` shows it."""
+
     name: str
     spider: str
     arguments: dict[str, Any]
@@ -133,9 +135,9 @@ async def add_requests(job: Job, state: JobState, spider: Spider, requests: list
     """Queue requests in a job that is not over. With `again`, also those that it has seen."""
     if spider.name != info_of(state).spider:
         raise UsageError(f"The job {job.name} belongs to the spider {info_of(state).spider}, not to {spider.name}.")
-    harvester = Harvester(spider, spider.config, Tally(""))
+    hooks = SpiderHooks(spider)
     entries = [
-        harvester.entry(request, os.urandom(SIZE) if again else fingerprint(request))._replace(dedupe=not again)
+        entry_of(request, os.urandom(SIZE) if again else fingerprint(request), spider, hooks)._replace(dedupe=not again)
         for request in requests
     ]
     for start in range(0, len(entries), _ENTRIES_PER_BATCH):

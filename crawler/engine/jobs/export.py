@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from secrets import token_hex
 from typing import NamedTuple
 
-from crawler.engine.jobs.delivery import PARCEL, Delivery
+from crawler.engine.jobs.exporter import BATCH_BYTES, Exporter
 from crawler.outputs import Output, open_output
 from crawler.settings import Settings
 from crawler.store import Job
@@ -13,6 +13,8 @@ from crawler.store.job import JobState
 
 
 class Exported(NamedTuple):
+    """What an export wrote to one output."""
+
     output: str
     items: int
     missing: int
@@ -30,22 +32,22 @@ async def export(
             for target in dict.fromkeys((*append, *overwrite))
         }
         # Copies are made, and every output is registered, before draining lets the log drop anything.
-        results, deliveries = [], []
+        results, exporters = [], []
         for target, output in outputs.items():
             if copy or target in overwrite:
                 results.append(await _copy(job, state, output, empty=target in overwrite))
             else:
-                deliveries.append(Delivery(output, job, state.uid, settings))
-                await deliveries[-1].register()
-        for delivery in deliveries:
-            await delivery.drain(upto=state.items)
-            missing = 0 if delivery.name in state.undelivered else state.trimmed
-            results.append(Exported(delivery.output.label, delivery.written, missing))
+                exporters.append(Exporter(output, job, state.uid, settings))
+                await exporters[-1].register()
+        for exporter in exporters:
+            await exporter.drain(upto=state.items)
+            missing = 0 if exporter.name in state.undelivered else state.trimmed
+            results.append(Exported(exporter.output.label, exporter.written, missing))
     return results
 
 
 async def _copy(job: Job, state: JobState, output: Output, empty: bool) -> Exported:
-    """The output keeps its place under an id of this copy's own, so that the job's deliveries to it are untouched."""
+    """The output keeps its place under an id of this copy's own, so that the job's exporters to it are untouched."""
     uid, position, batch, written = token_hex(8), state.trimmed, 0, 0
     while not output.lock():
         await asyncio.sleep(0.05)
@@ -54,7 +56,7 @@ async def _copy(job: Job, state: JobState, output: Output, empty: bool) -> Expor
         if empty:
             output.empty()
         while position < state.items:
-            position, items = await job.items(position, PARCEL)
+            position, items = await job.items(position, BATCH_BYTES)
             if not items:
                 break
             batch += 1

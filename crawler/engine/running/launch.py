@@ -7,12 +7,12 @@ from typing import NamedTuple
 from crawler.bans import Detector
 from crawler.base.errors import UsageError
 from crawler.base.logs import get_logger, hide_secret_arguments
-from crawler.broker.access import lack
+from crawler.broker.access import no_exit_error
 from crawler.broker.exits import Exits
 from crawler.broker.sources import load_sources
-from crawler.engine.common.routes import checked_tiers, country_of
+from crawler.download.routes import checked_tiers
 from crawler.engine.jobs.choosing import open_job
-from crawler.engine.jobs.delivery import Delivery, place_of
+from crawler.engine.jobs.exporter import Exporter, place_of
 from crawler.engine.running.plan import Plan
 from crawler.engine.working.frontier import job_gone
 from crawler.outputs import open_output
@@ -27,6 +27,8 @@ log = get_logger()
 
 
 class Launch(NamedTuple):
+    """What a run has opened: its store, job, pool and outputs."""
+
     spider: Spider
     plan: Plan
     store: Store
@@ -34,20 +36,20 @@ class Launch(NamedTuple):
     job: Job
     state: JobState
     """As it was at the launch."""
-    deliveries: list[Delivery]
+    exporters: list[Exporter]
     listing: str
     """A digest of the proxy lists that this run was given."""
 
 
 async def check_pool(pool: Pool, spider: Spider) -> None:
     """Raise if the pool cannot serve what the spider declares."""
-    proxies, country = spider.config.proxies, country_of(spider)
+    proxies, country = spider.config.proxies(spider)
     exits, tiers = Exits(await pool.sources()), checked_tiers(spider.tier)
     if proxies.direct or not (exits.given or country or any(tiers)):
         return
     for tier in tiers:
         if not exits.has(tier, country):
-            raise UsageError(f"The spider {spider.name} cannot start. {lack(tier, country)}")
+            raise UsageError(f"The spider {spider.name} cannot start. {no_exit_error(tier, country)}")
     if not proxies.shard:
         return
     if not (keys := exits.shard(proxies.strategy, proxies.shard)):
@@ -101,8 +103,8 @@ async def launch(spider: Spider, plan: Plan, listing: str | None = None) -> Asyn
             if not (found := await job.read()):
                 raise job_gone(job)
             state = found
-        deliveries = [
-            Delivery(output, job, state.uid, settings, overwrite=places.get(target) in info_of(state).overwrite)
+        exporters = [
+            Exporter(output, job, state.uid, settings, overwrite=places.get(target) in info_of(state).overwrite)
             for target, output in outputs.items()
         ]
-        yield Launch(spider, plan, store, pool, job, state, deliveries, listing)
+        yield Launch(spider, plan, store, pool, job, state, exporters, listing)

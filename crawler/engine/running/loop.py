@@ -3,16 +3,12 @@
 import asyncio
 import ctypes
 import gc
-import os
 import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from crawler.base.logs import get_logger
-
 T = TypeVar("T")
 
-_HUNG = 70
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -32,8 +28,3 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
     _keep_freed_memory()
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         return runner.run(main)
-
-
-def die_hung() -> None:
-    get_logger().error("A callback has blocked this process for longer than engine.callback_timeout, so it exits")
-    os._exit(_HUNG)

@@ -7,12 +7,14 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from crawler.engine.common.routes import checked_tiers
+from crawler.download.routes import checked_tiers
 from crawler.settings import Settings, load_settings
 from crawler.spider import Spider, build_spider, load_spider
 
 
 class Plan(Struct):
+    """A spider's name and arguments, the settings that were given, and where the items go."""
+
     spider: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     config: str | None = None
@@ -22,6 +24,10 @@ class Plan(Struct):
     overwrite: list[str] = field(default_factory=list)
     """Those of `outputs` that a new job empties first."""
     keep_alive: bool = False
+    processes: int = 1
+
+    def make_spider(self) -> Spider:
+        return make_spider(self.spider, self.arguments, self.config, self.overrides)
 
 
 def dated(text: str) -> str:

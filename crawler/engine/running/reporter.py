@@ -7,9 +7,9 @@ from contextlib import suppress
 from time import monotonic, process_time
 
 from crawler.base.errors import StoreUnavailable
-from crawler.engine.fallback.alone import Fallback
+from crawler.engine.fallback.offline import Fallback
 from crawler.engine.running.waits import waits_of
-from crawler.engine.working.crew import Crew
+from crawler.engine.working.worker import Worker
 from crawler.reports.records import GOOD, PULSE_PERIOD, PULSES, NodeReport, Pulse, attempts
 
 _PERIOD = 1.0
@@ -25,11 +25,14 @@ def _time_without_a_core() -> float:
 
 
 class Reporter:
-    def __init__(self, crew: Crew, fallback: Fallback | None, listing: str) -> None:
-        self._crew, self._fallback = crew, fallback
-        settings, now = crew.kit.settings, crew.broker.clock.now()
+    """Writes this process's report. One process of the job also writes the job's totals, for the charts."""
+
+    def __init__(self, worker: Worker, fallback: Fallback | None, listing: str) -> None:
+        self._worker, self._fallback, self._frontier = worker, fallback, worker.frontier
+        self._broker, self._stats = worker.downloader.broker, worker.downloader.sender.stats
+        settings, now = worker.downloader.sender.settings, self._broker.clock.now()
         self.report = NodeReport(
-            member=crew.kit.node.member,
+            member=self._broker.membership.id,
             state="running",
             started=now,
             at=now,
@@ -44,43 +47,42 @@ class Reporter:
         self._pulsed = 0
 
     async def run(self) -> None:
-        self._crew.kit.tally.event("joined")
+        self._stats.event("joined")
         while True:
             self.update()
-            membership = self._crew.broker.membership
+            membership = self._broker.membership
             if membership.id == min(membership.colleagues):
                 with suppress(StoreUnavailable):
                     await self._take_pulse()
             await asyncio.sleep(_PERIOD)
 
     def update(self, leaving: bool = False) -> None:
-        crew, report, tally = self._crew, self.report, self._crew.kit.tally
-        working = (self._fallback and self._fallback.local) or crew
+        report, stats = self.report, self._stats
+        working = (self._fallback and self._fallback.local) or self._worker
         (since, spent), self._last = self._last, (monotonic(), process_time())
         period = max(self._last[0] - since, _PERIOD)
-        report.rate, report.cpu = (tally.attempts - report.attempts) / period, (self._last[1] - spent) / period
+        report.rate, report.cpu = (stats.attempts - report.attempts) / period, (self._last[1] - spent) / period
         starved, self._starved = self._starved, _time_without_a_core()
         report.starved = (self._starved - starved) / period
-        report.at, report.attempts, report.good = crew.broker.clock.now(), tally.attempts, tally.good
-        report.active, report.waits = working.frontier.lanes.active, waits_of(working)
+        report.at, report.attempts, report.good = self._broker.clock.now(), stats.attempts, stats.good
+        report.active, report.waits = working.frontier.lanes.active, waits_of(working.downloader, working.no_exit)
         report.memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         report.trouble = self._trouble()
         if leaving:
             report.state, report.active, report.rate, report.cpu = "left", 0, 0, 0
-            tally.event("left")
-        tally.note("nodes", crew.kit.node.name, report)
+            stats.event("left")
+        stats.note("nodes", self._broker.membership.me.node, report)
 
     def _trouble(self) -> str:
-        frontier = self._crew.frontier
-        error = frontier.error or self._crew.broker.lifeline.error
+        frontier = self._frontier
+        error = frontier.error or self._broker.lifeline.error
         outputs = (reason for who, reason in frontier.holds.items() if who.startswith("output"))
         return str(error) if error else next(outputs, "")
 
     async def _take_pulse(self) -> None:
-        crew = self._crew
-        period = crew.broker.clock.now() // PULSE_PERIOD
-        if period != self._pulsed and not crew.frontier.error and (state := await crew.frontier.job.read()):
+        period = self._broker.clock.now() // PULSE_PERIOD
+        if period != self._pulsed and not self._frontier.error and (state := await self._frontier.job.read()):
             self._pulsed, counters = period, state.counters
             totals = (attempts(counters), attempts(counters, *GOOD), attempts(counters, "banned"))
             pulse = Pulse(state.now, state.done + state.failed, state.items, *totals, state.live_members)
-            crew.kit.tally.note("pulse", str(period % PULSES), pulse)
+            self._stats.note("pulse", str(period % PULSES), pulse)

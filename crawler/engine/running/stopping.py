@@ -5,6 +5,9 @@ import os
 import signal
 import threading
 
+from crawler.base.logs import get_logger
+
+_HUNG = 70
 FAREWELL = 2.0
 """How long a run that is stopping waits for an answer from the store."""
 LAST_CHANCE = 5.0
@@ -19,7 +22,11 @@ def exit_later(status: int) -> None:
 
 
 class Stopper:
-    def __init__(self) -> None:
+    """Tells a run to stop. `asked` is set by the first request, and `hurried` by the second."""
+
+    def __init__(self, *, owns_process: bool = False, again_hurries: bool = True) -> None:
+        """One that `owns_process` hears its signals, and may end it. Inside someone else's program, it does neither."""
+        self._owns_process, self._again_hurries = owns_process, again_hurries
         self.asked = asyncio.Event()
         self.hurried = asyncio.Event()
         self.status = 0
@@ -31,8 +38,17 @@ class Stopper:
         elif again_hurries:
             self.hurried.set()
 
-    def listen(self, *, again_hurries: bool = True) -> None:
-        loop = asyncio.get_running_loop()
+    def hung(self) -> None:
+        """Called from another thread when a callback has blocked the event loop for too long."""
+        if self._owns_process:
+            get_logger().error("A callback has blocked this process for longer than engine.callback_timeout, so it exits")
+            os._exit(_HUNG)
+
+    def listen(self) -> None:
+        """From now on, take SIGINT and SIGTERM as requests to stop."""
+        if not self._owns_process:
+            return
+        loop, again_hurries = asyncio.get_running_loop(), self._again_hurries
         statuses: list[int] = []
 
         def hear(number: int, frame: object) -> None:

@@ -25,26 +25,32 @@ log = get_logger()
 
 
 class Orders(Struct):
+    """What a child is told when it starts."""
+
     plan: Plan
     listing: str
 
 
 class Ending(Struct):
+    """What a child reports when it ends."""
+
     early: str = ""
     error: str = ""
     status: int = 0
 
 
 class Supervisor:
+    """Keeps the plan's number of child processes at work on the job."""
+
     def __init__(self, launch: Launch, stopper: Stopper) -> None:
         self._launch, self._stopper = launch, stopper
         self._orders = json.encode(Orders(replace(launch.plan, job=launch.job.name), launch.listing)) + b"\n"
         self._failed = asyncio.Event()
         self._endings: list[Ending] = []
 
-    async def run(self, processes: int) -> str:
+    async def run(self) -> str:
         """Returns why the children stopped early, if they did; raises the first error that one reported."""
-        await together(*(self._keep_one() for _ in range(processes)))
+        await together(*(self._keep_one() for _ in range(self._launch.plan.processes)))
         for ending in self._endings:
             if ending.error:
                 error = CrawlerError(ending.error)

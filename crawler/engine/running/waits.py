@@ -4,12 +4,13 @@ from itertools import islice
 from statistics import mode
 from time import monotonic
 
+from crawler.broker import Broker
 from crawler.broker.cooldowns import ban_key
 from crawler.broker.membership import fence_end
 from crawler.broker.notes import Pace
 from crawler.broker.pace import slowdown
 from crawler.broker.wait_queue import WaitQueue
-from crawler.engine.working.crew import Crew
+from crawler.download import Downloader
 from crawler.reports.records import Wait
 
 _MOST = 3
@@ -17,14 +18,14 @@ _REASONS = 100
 _LATELY = 2000
 
 
-def waits_of(crew: Crew) -> list[Wait]:
-    """The most telling few."""
-    broker, now = crew.broker, crew.broker.clock.now()
-    waits = [Wait("robots", site, why, until) for site, why, until in islice(crew.robots.troubles.values(), _MOST)]
-    if crew.no_exit[1] > monotonic() - _LATELY / 1000:
-        waits.append(Wait("no_exit", "", crew.no_exit[0]))
-    for site in crew.health.troubled:
-        health = crew.health.of(site)
+def waits_of(downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
+    """The most telling few. `no_exit` is what the pool last lacked, and when."""
+    broker, now = downloader.broker, downloader.broker.clock.now()
+    waits = [Wait("robots", site, why, until) for site, why, until in islice(downloader.robots.troubles.values(), _MOST)]
+    if no_exit[1] > monotonic() - _LATELY / 1000:
+        waits.append(Wait("no_exit", "", no_exit[0]))
+    for site in downloader.breaker.troubled:
+        health = downloader.breaker.of(site)
         if health.paused or health.hold > now:
             waits.append(Wait("paused", site, health.reason, health.hold))
     told = {wait.site for wait in waits}
@@ -34,12 +35,12 @@ def waits_of(crew: Crew) -> list[Wait]:
         waiting = queue.waiters or queue.used > now - _LATELY - 3000
         if waiting and queue.obstacle in ("rate", "pool") and queue.need.site not in told:
             told.add(queue.need.site)
-            waits.append(_explain(crew, queue, now))
+            waits.append(_explain(broker, queue, now))
     return waits[:_MOST]
 
 
-def _explain(crew: Crew, queue: WaitQueue, now: int) -> Wait:
-    broker, need = crew.broker, queue.need
+def _explain(broker: Broker, queue: WaitQueue, now: int) -> Wait:
+    need = queue.need
     site, replica = need.site, broker.replica
     slower = round(slowdown(replica.paces.get(site) or Pace(), now), 2)
     interval, rate, _ = broker.pacer.configured(site)
@@ -50,7 +51,7 @@ def _explain(crew: Crew, queue: WaitQueue, now: int) -> Wait:
         outdone = 0 < broker.pacer.lowest_rate(site) < rate * 0.999
         return Wait("rate", site, rate=0 if outdone else rate, slowdown=slower)
     exits = broker.access.suitable(need)
-    ends = [(broker.access.rested_until(exit, site), exit) for exit in exits]
+    ends = [(broker.access.cooling_until(exit, site), exit) for exit in exits]
     usable = [exit for until, exit in ends if until <= now]
     if broker.membership.fenced and (
         not broker.membership.free_rate or all(broker.membership.fence(e, broker.access.exits) for e in usable)

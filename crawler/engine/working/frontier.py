@@ -1,4 +1,4 @@
-"""One process's agent in a job: it sends what has finished, and claims what there is room for, in batches."""
+"""This process's side of the job's queue: it sends what has finished, and claims what there is room for."""
 
 import asyncio
 from collections import deque
@@ -8,9 +8,10 @@ from time import monotonic
 
 from crawler.base.aio import Alarm, persist, together
 from crawler.base.errors import CrawlerError, StoreUnavailable
+from crawler.base.logs import get_logger
 from crawler.broker.heartbeat import Lifeline
-from crawler.engine.common.tally import Tally
 from crawler.engine.working.lanes import Lanes, Ticket
+from crawler.reports.stats import Stats
 from crawler.settings import Settings
 from crawler.store.job import Claim, Commit, End, Entry, Job, JobBatch, JobReply, Receipt
 
@@ -39,10 +40,11 @@ class Known:
     def __contains__(self, id: object) -> bool:
         return id in self._new or id in self._old
 
-    def copy(self) -> "Known":
-        copy = Known()
-        copy._old = self._new | self._old
-        return copy
+    def clear(self) -> None:
+        self._old, self._new = set(), set()
+
+    def take_from(self, other: "Known") -> None:
+        self._old = other._new | other._old
 
     def add(self, entries: list[Entry]) -> None:
         if len(self._new) > _KNOWN:
@@ -51,8 +53,10 @@ class Known:
 
 
 class Frontier:
+    """Exchanges batches with the job in one loop. Commits and start requests go out; claims come back."""
+
     def __init__(
-        self, job: Job, uid: str, member: str, settings: Settings, tally: Tally | None, keep_alive: bool
+        self, job: Job, uid: str, member: str, settings: Settings, stats: Stats | None, keep_alive: bool
     ) -> None:
         self.job, self.uid = job, uid
         self.lifeline = Lifeline(
@@ -67,11 +71,11 @@ class Frontier:
         self.claims: dict[bytes, Claim] = {}
         """Those whose commit the store has not acknowledged."""
         self.dead: list[str] = []
-        self.on_claim: Callable[[Ticket], None] = lambda ticket: None
-        self.on_reply: Callable[[JobBatch, JobReply], None] = lambda batch, reply: None
+        self._claimed: asyncio.Queue[list[Ticket]] = asyncio.Queue()
+        self._listeners: list[Callable[[JobBatch, JobReply], None]] = []
         self._alarm = Alarm()
         self.lanes = Lanes(settings.engine.concurrency, self._alarm.ring)
-        self._member, self._settings, self._tally = member, settings, tally
+        self._member, self._settings, self._stats = member, settings, stats
         self._hold = int(max(5.0, settings.cluster.lease_ttl) * 1000) if keep_alive else 0
         self._commits: deque[tuple[Commit, OnReceipt | None]] = deque()
         self._entries: deque[Entry] = deque()
@@ -87,6 +91,14 @@ class Frontier:
         """The commits that the store may not have."""
         return [*(self._unanswered[0].commits if self._unanswered else ()), *(commit for commit, _ in self._commits)]
 
+    def subscribe(self, listener: Callable[[JobBatch, JobReply], None]) -> None:
+        """Call `listener` with each batch and its reply."""
+        self._listeners.append(listener)
+
+    async def next_claims(self) -> list[Ticket]:
+        """Wait for a batch of claims. Each is to be committed, and its ticket closed."""
+        return await self._claimed.get()
+
     def commit(self, commit: Commit, on_receipt: OnReceipt | None = None) -> None:
         self._commits.append((commit, on_receipt))
         self._alarm.ring()
@@ -101,12 +113,14 @@ class Frontier:
             await self.next_reply()
 
     def hold(self, who: str, reason: str | None) -> None:
+        """Claim nothing until `who` calls again with no reason."""
         if reason:
             self.holds[who] = reason
         elif self.holds.pop(who, None):
             self._alarm.ring()
 
-    def bury(self, member: str) -> None:
+    def report_dead(self, member: str) -> None:
+        """Tell the job of a dead member, so that its claims come free at once."""
         self.dead.append(member)
         self._exchanged = 0
         self._alarm.ring()
@@ -120,7 +134,7 @@ class Frontier:
             await self.next_reply()
 
     async def run(self) -> None:
-        await together(self._pump(), self._listen())
+        await together(self._exchange_forever(), self._listen())
 
     async def leave(self) -> None:
         """Send what is left, and hand back every claim. `run` must have ended."""
@@ -138,7 +152,7 @@ class Frontier:
     def _may_claim(self) -> bool:
         return not self.holds and self.reply.state == "running" and self.lifeline.alive
 
-    async def _pump(self) -> None:
+    async def _exchange_forever(self) -> None:
         lanes = self.lanes
         while True:
             poll = min(self._exchanged + _POLL, self._due or float("inf"))
@@ -206,11 +220,21 @@ class Frontier:
         batch.items, self._items, batch.dead, self.dead = self._items, [], self.dead, []
         if self._seeded and not self._entries:
             batch.seeded, self._seeded = True, False
-        if self._tally and monotonic() > self._tallied + _POLL / 4:
+        if self._stats and monotonic() > self._tallied + _POLL / 4:
             self._tallied = monotonic()
-            batch.counters, batch.notes = self._tally.drain()
+            batch.counters, batch.notes = self._stats.drain()
         self._unanswered = batch, callbacks
         return batch
+
+    def _rolled_back(self) -> None:
+        self.known.clear()
+        self._since = 0
+        if self._stats:
+            self._stats.event("rolled back")
+        get_logger().warning(
+            "Redis was rolled back: it has lost recent writes. Their pages will be fetched again, and items"
+            " that were already written out may be written twice"
+        )
 
     def _absorb(self, reply: JobReply, start: bool) -> None:
         assert self._unanswered
@@ -229,16 +253,17 @@ class Frontier:
             if on_receipt:
                 on_receipt(receipt)
         if reply.rolled_back:
-            self.known, self._since = Known(), 0
+            self._rolled_back()
         for lane in reply.drained:
             self.lanes.drain(lane)
         for lane in reply.lanes:
             self.lanes.fill(lane)
         if start:
-            for claim in reply.claims:
-                self.claims[claim.id] = claim
-                self.on_claim(self.lanes.admit(claim))
-            self.on_reply(batch, reply)
+            if reply.claims:
+                self.claims.update((claim.id, claim) for claim in reply.claims)
+                self._claimed.put_nowait([self.lanes.admit(claim) for claim in reply.claims])
+            for listener in self._listeners:
+                listener(batch, reply)
         if reply.state in ("done", "cancelled"):
             self._due = 0
             self.over.set()

@@ -1,34 +1,54 @@
-"""How many requests to claim from which lane, so that a lane which cannot move holds no slots."""
+"""How many requests to claim from which lane, so that a lane which cannot move holds no slots.
+
+A lane is the job's queue of the requests that need one kind of exit to one site.
+"""
 
 from collections.abc import Callable
 from math import ceil, inf
 from time import monotonic
 from typing import Literal
 
+from crawler.broker import Need
+from crawler.download import Listener
 from crawler.store.job import BOUND, Claim
 
 _AT_HAND = 4
 """Claims to keep for a lane that is waiting for its pace."""
 _MOST_STALLED = 2000
-_STINT = 32
+_TURN = 32
 """Claims from one lane before the next has its turn; its connections are warm meanwhile."""
-_REST = 0.3
+_PAUSE = 0.3
 _MOST_PER_BATCH = 250
 
 Stage = Literal["fresh", "stalled", "active"]
 
 
+def lane_of(need: Need) -> str:
+    """Part of the stored format. The store adds `BOUND` at the end, once a session has a state."""
+    return f"{need.tier or ''}|{need.country or ''}|{'s' * need.session}|{need.site}|"
+
+
+def site_of_lane(lane: str) -> str:
+    return lane.split("|", 3)[3].rpartition("|")[0]
+
+
+def is_session_lane(lane: str) -> bool:
+    return bool(lane.split("|", 3)[2])
+
+
 class Lane:
-    __slots__ = ("active", "filled", "fresh", "name", "rests_until", "stalled", "stint")
+    """How many of one lane's requests this process holds, at each stage, and whether the store has more."""
+
+    __slots__ = ("active", "filled", "fresh", "name", "paused_until", "stalled", "turn")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.filled = False
-        self.fresh = self.stalled = self.active = self.stint = 0
-        self.rests_until = 0.0
+        self.fresh = self.stalled = self.active = self.turn = 0
+        self.paused_until = 0.0
 
 
-class Ticket:
+class Ticket(Listener):
     """A claim in this process: fresh, then perhaps stalled for want of an exit, then active."""
 
     __slots__ = ("_lanes", "claim", "lane", "stage")
@@ -46,8 +66,17 @@ class Ticket:
         if self.stage in ("fresh", "stalled"):
             self._lanes.move(self, "active")
 
+    def hand_back(self) -> None:
+        """It could not be served here, so this process leaves its lane to the others for a moment."""
+        self._lanes.pause(self.lane)
+
+    def close(self) -> None:
+        self._lanes.move(self, None)
+
 
 class Lanes:
+    """Shares this process's `engine.concurrency` slots among the lanes."""
+
     def __init__(self, concurrency: int, on_room: Callable[[], None]) -> None:
         self.all: dict[str, Lane] = {}
         """Those that have requests in the store or in this process."""
@@ -55,7 +84,7 @@ class Lanes:
         self._concurrency, self._on_room = concurrency, on_room
         self._open: dict[str, Lane] = {}
         """Those that may be worth asking, in turn."""
-        self._resting: dict[str, Lane] = {}
+        self._paused: dict[str, Lane] = {}
 
     @property
     def room(self) -> int:
@@ -67,7 +96,7 @@ class Lanes:
 
     @property
     def next_wake(self) -> float:
-        return min((lane.rests_until for lane in self._resting.values()), default=inf) - monotonic()
+        return min((lane.paused_until for lane in self._paused.values()), default=inf) - monotonic()
 
     def _lane(self, name: str) -> Lane:
         return self.all.get(name) or self.all.setdefault(name, Lane(name))
@@ -84,17 +113,16 @@ class Lanes:
 
     def admit(self, claim: Claim) -> Ticket:
         lane = self._lane(claim.lane)
-        lane.stint += 1
-        if lane.stint >= _STINT:
-            lane.stint = 0
+        lane.turn += 1
+        if lane.turn >= _TURN:
+            lane.turn = 0
             self._open.pop(lane.name, None)
         return Ticket(self, lane, claim)
 
-    def rest(self, lane: Lane) -> None:
-        """A claim was handed back unserved: give other processes time to take it."""
+    def pause(self, lane: Lane) -> None:
         if not lane.name.endswith(BOUND):
-            lane.rests_until = monotonic() + _REST
-            self._resting[lane.name] = lane
+            lane.paused_until = monotonic() + _PAUSE
+            self._paused[lane.name] = lane
 
     def move(self, ticket: Ticket, stage: Stage | None) -> None:
         lane = ticket.lane
@@ -113,7 +141,7 @@ class Lanes:
         if stage != "fresh" and self._open and self.room > 0:
             self._on_room()
 
-    def _appetite(self, lane: Lane) -> int:
+    def _wanted(self, lane: Lane) -> int:
         """A lane that flows may double its load with each batch; one that is stalled only keeps a few at hand."""
         if lane.name.endswith(BOUND):
             # Each of these waits for an exit of its own.
@@ -122,7 +150,7 @@ class Lanes:
         return at_hand - lane.stalled - lane.fresh if lane.stalled else at_hand + lane.active - lane.fresh
 
     def _review(self, lane: Lane) -> None:
-        if lane.filled and lane.name not in self._resting and self._appetite(lane) > 0:
+        if lane.filled and lane.name not in self._paused and self._wanted(lane) > 0:
             self._open[lane.name] = lane
         else:
             self._open.pop(lane.name, None)
@@ -130,11 +158,12 @@ class Lanes:
                 del self.all[lane.name]
 
     def end_cooldowns(self) -> None:
-        for lane in [lane for lane in self._resting.values() if lane.rests_until <= monotonic()]:
-            del self._resting[lane.name]
+        for lane in [lane for lane in self._paused.values() if lane.paused_until <= monotonic()]:
+            del self._paused[lane.name]
             self._review(self.all.get(lane.name, lane))
 
     def asks(self) -> list[tuple[str, int]]:
+        """How many requests to claim from each lane now."""
         room = min(self.room, _MOST_STALLED - self.stalled, _MOST_PER_BATCH)
         asks: dict[str, int] = {}
         # First each lane's even part. What is left may go to any, short of a reserve for the lanes that are quick.
@@ -145,7 +174,7 @@ class Lanes:
                     return list(asks.items())
                 asked = asks.get(name, 0)
                 due = min(room, most - lane.fresh - lane.active - asked)
-                more = min(due, self._appetite(lane) - asked)
+                more = min(due, self._wanted(lane) - asked)
                 if more > 0:
                     asks[name] = asked + more
                     # A flowing lane will want the rest of its part in a moment, and a slow one would keep it.

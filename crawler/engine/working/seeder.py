@@ -5,10 +5,12 @@ import traceback
 
 from crawler.base.errors import CrawlerError, StoreError, UsageError
 from crawler.base.logs import get_logger, scrub
+from crawler.broker import Access
 from crawler.broker.lease import NoExit
-from crawler.engine.common.harvest import Harvest
-from crawler.engine.common.routes import need_of
-from crawler.engine.working.crew import Crew
+from crawler.download import Hooks
+from crawler.download.routes import need_of
+from crawler.engine.working.callbacks import CallbackResult, CallbackRunner
+from crawler.engine.working.frontier import Frontier
 from crawler.settings import parse_shard
 from crawler.spider import iterate
 from crawler.store.job import JobBatch, JobReply
@@ -21,22 +23,26 @@ log = get_logger()
 
 
 class Seeder:
-    def __init__(self, crew: Crew) -> None:
-        self._crew = crew
+    """Runs the spider's `start` when the store chooses this member for it, and queues what that yields."""
+
+    def __init__(self, frontier: Frontier, callbacks: CallbackRunner, hooks: Hooks, access: Access) -> None:
+        self._frontier, self._callbacks, self._hooks, self._access = frontier, callbacks, hooks, access
+        settings = callbacks.spider.config
+        frontier.subscribe(self._on_reply)
         self._called = asyncio.Event()
         self._rollbacks = 0
-        proxies = crew.kit.settings.proxies
-        alone = proxies.shard_start and not crew.kit.settings.redis.url
+        proxies = settings.proxies
+        alone = proxies.shard_start and not settings.redis.url
         self._shard, self._shards = parse_shard(proxies.shard) if alone and proxies.shard else (0, 1)
 
-    def hear(self, batch: JobBatch, reply: JobReply) -> None:
+    def _on_reply(self, batch: JobBatch, reply: JobReply) -> None:
         if reply.rolled_back:
             self._rollbacks += 1
         elif reply.seeder:
             self._called.set()
 
     async def run(self) -> None:
-        frontier = self._crew.frontier
+        frontier = self._frontier
         while True:
             await self._called.wait()
             rollbacks = self._rollbacks
@@ -49,15 +55,15 @@ class Seeder:
             self._called.clear()
 
     async def _seed(self) -> None:
-        kit, frontier, place = self._crew.kit, self._crew.frontier, 0
+        frontier, place = self._frontier, 0
         try:
-            async for result in iterate(kit.spider.start()):
-                harvest = Harvest()
+            async for yielded in iterate(self._callbacks.spider.start()):
+                result = CallbackResult()
                 if place % self._shards == self._shard:
-                    await self._add(harvest, result, place)
+                    await self._add(result, yielded, place)
                 place += 1
-                kit.harvester.count(harvest)
-                await frontier.seed(harvest.entries, harvest.items)
+                self._callbacks.count(result)
+                await frontier.seed(result.entries, result.items)
                 while frontier.reply.pending > _MOST_QUEUED:
                     await frontier.next_reply()
         except (UsageError, StoreError):
@@ -72,17 +78,16 @@ class Seeder:
         if not place:
             log.warning("The spider has no start requests. Give it start_urls, or a start method")
 
-    async def _add(self, harvest: Harvest, result: object, place: int) -> None:
-        kit = self._crew.kit
-        if not isinstance(result, Request):
-            await kit.harvester.add_item(harvest, result, digest(b"start item %d" % place))
+    async def _add(self, result: CallbackResult, yielded: object, place: int) -> None:
+        if not isinstance(yielded, Request):
+            await self._callbacks.add_item(result, yielded, digest(b"start item %d" % place))
             return
-        if result.problem:
-            raise UsageError(f"Start request {place + 1} cannot be fetched: {result.problem}")
-        if result.tier or result.country:
-            self._crew.broker.access.check(need_of(result, kit.spider))
-        result.allow_private = True
-        id = fingerprint(result)
-        harvest.entries.append(
-            kit.harvester.entry(result, digest(b"start %d %s" % (place, id)) if result.dont_filter else id)
+        if yielded.problem:
+            raise UsageError(f"Start request {place + 1} cannot be fetched: {yielded.problem}")
+        if yielded.tier or yielded.country:
+            self._access.check(need_of(yielded, self._hooks))
+        yielded.allow_private = True
+        id = fingerprint(yielded)
+        result.entries.append(
+            self._callbacks.entry(yielded, digest(b"start %d %s" % (place, id)) if yielded.dont_filter else id)
         )

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -17,12 +17,11 @@ from crawler.base.aio import persist, stop
 from crawler.base.logs import get_logger
 from crawler.broker.broker import Broker
 from crawler.broker.lease import LeaseLost, Need
-from crawler.engine.common.kit import Kit
-from crawler.engine.common.retries import backoff
-from crawler.engine.common.routes import tiers_of
-from crawler.engine.fetching.chain import PATIENCE, Chain, Postponed, Skipped, TooManyRedirects
-from crawler.engine.fetching.sending import Refused, Sender
-from crawler.store import Job
+from crawler.download.chain import PATIENCE, Chain, Refused, TooManyRedirects
+from crawler.download.outcomes import Postponed, Skipped, backoff
+from crawler.download.routes import tiers_of
+from crawler.download.sender import Sender
+from crawler.store.job import NoteGroup
 from crawler.transport import FetchError
 from crawler.web import Request, origin_of
 
@@ -35,7 +34,39 @@ _MOST_ORIGINS = 20_000
 log = get_logger()
 
 
+class Notes(Protocol):
+    """Where processes share what they know of each origin's robots.txt. A job in the store is one."""
+
+    async def note(self, group: NoteGroup, key: str) -> bytes: ...
+
+    async def swap_note(self, group: NoteGroup, key: str, old: bytes, new: bytes) -> bool: ...
+
+
+class MemoryNotes:
+    """Notes that are shared with nobody."""
+
+    def __init__(self) -> None:
+        self._notes: dict[str, bytes] = {}
+
+    async def note(self, group: NoteGroup, key: str) -> bytes:
+        return self._notes.get(key, b"")
+
+    async def swap_note(self, group: NoteGroup, key: str, old: bytes, new: bytes) -> bool:
+        if len(self._notes) >= _MOST_ORIGINS:
+            del self._notes[next(iter(self._notes))]
+        self._notes[key] = new
+        return True
+
+
+class _RobotsChain(Chain):
+    """Fetches robots.txt itself."""
+
+    builtin_rules_only = True
+
+
 class _Note(Struct):
+    """The shared record of one origin's robots.txt. Part of the stored format."""
+
     body: bytes = b""
     until: int = 0
     unreachable: str = ""
@@ -46,6 +77,8 @@ class _Note(Struct):
 
 
 class Rules(NamedTuple):
+    """One origin's rules, as this process holds them."""
+
     robots: Robots
     until: int
     unreachable: str
@@ -60,10 +93,12 @@ class Delay(NamedTuple):
 
 
 class RobotsGate:
-    def __init__(self, kit: Kit, broker: Broker, sender: Sender, job: Job, rules: dict[str, Rules]) -> None:
+    """Holds each request back until its origin's robots.txt is known, and stops those that it forbids."""
+
+    def __init__(self, broker: Broker, sender: Sender, notes: Notes, rules: dict[str, Rules]) -> None:
         self.troubles: dict[str, Delay] = {}
         """By origin."""
-        self._kit, self._broker, self._sender, self._job, self._rules = kit, broker, sender, job, rules
+        self._broker, self._sender, self._notes, self.rules = broker, sender, notes, rules
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._told: set[str] = set()
 
@@ -75,7 +110,7 @@ class RobotsGate:
         Unless it is `patient`, the wait ends in Postponed when robots.txt gives trouble.
         """
         origin = origin_of(request.url)
-        rules = self._rules.get(origin)
+        rules = self.rules.get(origin)
         if not rules or rules.until <= self._broker.clock.now():
             task = self._tasks.get(origin) or self._start(origin, request, need)
             if not rules or rules.unreachable:
@@ -85,7 +120,7 @@ class RobotsGate:
             raise FetchError(f"{origin} cannot be reached, for its robots.txt: {rules.unreachable}", "request")
         agent = self._sender.user_agent(request)
         if delay := rules.robots.delay(agent):
-            self._broker.pacer.obey_delay(self._kit.spider.site(request.url), delay)
+            self._broker.pacer.obey_delay(self._sender.hooks.site(request.url), delay)
         if not rules.robots.allows(request.url, agent):
             if origin not in self._told and len(self._told) < _MOST_ORIGINS:
                 self._told.add(origin)
@@ -99,10 +134,10 @@ class RobotsGate:
     def _start(self, origin: str, request: Request, need: Need) -> asyncio.Task[None]:
         own = Request(f"{origin}/robots.txt", headers={"User-Agent": self._sender.user_agent(request)})
         own.allow_private = request.allow_private
-        need = Need(self._kit.spider.site(request.url), need.tier, need.country, probe=True)
+        need = Need(self._sender.hooks.site(request.url), need.tier, need.country, probe=True)
         # Here, so that what the pool lacks for this request fails none of the others that would wait for the task.
         self._broker.access.check(need)
-        tiers = tiers_of(request, self._kit.spider)
+        tiers = tiers_of(request, self._sender.hooks)
         later = tiers[tiers.index(need.tier) + 1 :] if need.tier in tiers else ()
         needs = [need, *(need._replace(tier=tier) for tier in later if self._broker.access.has(tier, need.country))]
         task = self._tasks[origin] = asyncio.create_task(self._learn(origin, own, needs))
@@ -125,7 +160,7 @@ class RobotsGate:
         """Read the cluster's copy, waiting for whoever is fetching it; or else be the one who does."""
         me = self._broker.membership.id
         for turn in count():
-            packed = await persist(lambda: self._job.note("robots", origin))
+            packed = await persist(lambda: self._notes.note("robots", origin))
             note = msgpack.decode(packed, type=_Note) if packed else _Note()
             if note.until > self._broker.clock.now():
                 break
@@ -142,19 +177,19 @@ class RobotsGate:
             elif note.trouble:
                 self.troubles[origin] = Delay(needs[0].site, note.trouble, note.next_try)
             await asyncio.sleep(min(0.5, 0.01 * (turn + 1)))
-        if len(self._rules) >= _MOST_ORIGINS:
-            del self._rules[next(iter(self._rules))]
-        self._rules[origin] = Rules(Robots.parse(note.body), note.until, note.unreachable)
+        if len(self.rules) >= _MOST_ORIGINS:
+            del self.rules[next(iter(self.rules))]
+        self.rules[origin] = Rules(Robots.parse(note.body), note.until, note.unreachable)
 
     async def _swap(self, origin: str, old: bytes, new: _Note) -> bool:
-        return await persist(lambda: self._job.swap_note("robots", origin, old, msgpack.encode(new)))
+        return await persist(lambda: self._notes.swap_note("robots", origin, old, msgpack.encode(new)))
 
     async def _put(self, origin: str, note: _Note) -> None:
-        await self._swap(origin, await persist(lambda: self._job.note("robots", origin)), note)
+        await self._swap(origin, await persist(lambda: self._notes.note("robots", origin)), note)
 
     async def _fetch(self, origin: str, request: Request, needs: list[Need], old: _Note) -> _Note:
         """`needs` are the request's tiers, in order."""
-        broker, engine = self._broker, self._kit.settings.engine
+        broker, engine = self._broker, self._sender.settings.engine
         blocked = tunnels = errors = waits = 0
         tried: Counter[Need] = Counter()
         while True:
@@ -200,8 +235,7 @@ class RobotsGate:
 
     async def _download(self, request: Request, need: Need) -> bytes:
         """The rules, or nothing if the site has none. A refusal here quarantines no exit."""
-        with Chain(self._kit, self._broker, self._sender, need) as chain, suppress(TooManyRedirects):
-            chain.builtin_rules_only = True
+        with _RobotsChain(self._broker, self._sender, need) as chain, suppress(TooManyRedirects):
             response = await chain.follow(request)
             chain.count(response)
             if response.status >= 500:

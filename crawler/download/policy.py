@@ -5,11 +5,12 @@ from crawler.base.logs import get_logger, scrub
 from crawler.broker.broker import Broker
 from crawler.broker.lease import Lease
 from crawler.broker.notes import Suspect, Trouble
-from crawler.engine.common.kit import Kit
-from crawler.engine.common.retries import Again, Fail, History, backoff
-from crawler.engine.faults.health import SiteHealth
-from crawler.engine.faults.inquiry import SHORT_QUARANTINE, Inquiry
+from crawler.download.circuit_breaker import CircuitBreaker
+from crawler.download.outcomes import Again, Fail, RetryState, backoff
+from crawler.download.prober import SHORT_QUARANTINE, Prober
 from crawler.proxies.sharding import scatter
+from crawler.reports.stats import Stats
+from crawler.settings.schema import EngineSettings
 from crawler.transport import FetchError
 
 _REFUSALS_TO_DOUBT = 3
@@ -28,25 +29,27 @@ def _digest(url: str) -> str:
     return f"{scatter(url):x}"
 
 
-class Blame:
-    def __init__(self, kit: Kit, broker: Broker, health: SiteHealth, inquiry: Inquiry) -> None:
-        self._engine, self._tally = kit.settings.engine, kit.tally
+class FailurePolicy:
+    """Decides whether a failed attempt was the fault of the proxy, the URL or the site, and what happens next."""
+
+    def __init__(self, engine: EngineSettings, stats: Stats, broker: Broker, health: CircuitBreaker, inquiry: Prober) -> None:
+        self._engine, self._stats = engine, stats
         self._broker, self._cooldowns, self._health, self._inquiry = broker, broker.cooldowns, health, inquiry
         self._working: set[str] = set()
         """The proxies that have carried a page since they last failed."""
         self._serial = 0
 
-    def served(self, lease: Lease, history: History, canary: bytes) -> None:
+    def served(self, lease: Lease, history: RetryState, canary: bytes) -> None:
         self._health.worked(lease.site, lease.sent, canary)
         if lease.exit:
             self._working.add(lease.exit.id)
             if out_for := self._cooldowns.recovered(lease.exit, lease.site):
-                self._tally.counters.update(recovered=1, recovery_ms=out_for)
+                self._stats.counters.update(recovered=1, recovery_ms=out_for)
         if history.pushback:
             # Only now is it known that the refusal was about the exit, and not about the URL.
             self._broker.pacer.slow_down(lease.site, history.pushback, self._broker.clock.now())
 
-    async def refused(self, lease: Lease, history: History, verdict: Verdict, *, bound: bool) -> Again | Fail:
+    async def refused(self, lease: Lease, history: RetryState, verdict: Verdict, *, bound: bool) -> Again | Fail:
         """Cooldown the exit and release it. A request that is `bound` to its exit cannot be tried through another."""
         exit, site, reason = lease.exit, lease.site, scrub(verdict.reason)
         if verdict.kind == "limit":
@@ -73,18 +76,18 @@ class Blame:
             return self.spend(lease, history, reason)
         return self._again(site, backoff(self._engine, 1) if verdict.kind == "outage" else 0)
 
-    def _spends_the_sample(self, lease: Lease, history: History) -> bool:
+    def _spends_the_sample(self, lease: Lease, history: RetryState) -> bool:
         """In a job that would give up on the site for it, one URL may not make up a whole first sample."""
         history.sampled += 1
         self._note_blame(lease, history)
         return history.sampled >= _MOST_OF_A_SAMPLE and self._health.outlives_a_site
 
-    def _refused_amid_successes(self, site: str, history: History) -> bool:
+    def _refused_amid_successes(self, site: str, history: RetryState) -> bool:
         """With no probe to send, this is what shows a URL to be at fault."""
         often = history.refusals >= _REFUSALS_TO_DOUBT and history.warm_refusals >= _REFUSALS_TO_DOUBT - 1
         return often and self._health.last_success(site) > history.first_refused
 
-    def escalated(self, lease: Lease, history: History, verdict: Verdict) -> None:
+    def escalated(self, lease: Lease, history: RetryState, verdict: Verdict) -> None:
         """The request moves up a tier, where it may turn out that the site refuses everyone."""
         assert lease.exit
         # From an exit that has never been served, a 429 may be about its tier, and the next tier's pace is fine.
@@ -104,16 +107,16 @@ class Blame:
         refusals, key, id = self._broker.replica.refusals, _digest(url), lease.exit.id
         refusals.update(key, lambda old: tuple(dict.fromkeys([*(old or ()), id]))[-_REFUSALS_TO_DOUBT:], _URL_MEMORY)
         if len(blamed := refusals.get(key) or ()) >= _REFUSALS_TO_DOUBT:
-            self._pardon(lease, History(blamed=list(blamed)))
+            self._pardon(lease, RetryState(blamed=list(blamed)))
 
-    def _counts_unprobed(self, lease: Lease, history: History, kind: Trouble) -> bool:
+    def _counts_unprobed(self, lease: Lease, history: RetryState, kind: Trouble) -> bool:
         """With no probe to clear the exits, retries are all that ends a bad URL. A first sample ends otherwise."""
         health = self._health.of(lease.site)
         if not health.proven:
             return kind == "outage"
         return bool(health.paused) or history.refusals >= _REFUSALS_TO_DOUBT
 
-    def _url_refused(self, lease: Lease, history: History, kind: Trouble, reason: str) -> Again | Fail:
+    def _url_refused(self, lease: Lease, history: RetryState, kind: Trouble, reason: str) -> Again | Fail:
         """The exit that was refused has just been served another page."""
         history.confirmed += 1
         history.pushback = 0
@@ -124,7 +127,7 @@ class Blame:
         return Again(backoff(self._engine, history.confirmed))
 
     def _quarantine(
-        self, lease: Lease, history: History, kind: Trouble, reason: str, seconds: float | None = None
+        self, lease: Lease, history: RetryState, kind: Trouble, reason: str, seconds: float | None = None
     ) -> None:
         assert lease.exit
         reason = scrub(reason)
@@ -138,7 +141,7 @@ class Blame:
             seconds = round((rest.until - self._broker.clock.now()) / 1000)
             log.info("Exit quarantined", exit=lease.exit.label, site=lease.site, seconds=seconds, reason=reason)
 
-    def _in_doubt(self, lease: Lease, history: History) -> bool:
+    def _in_doubt(self, lease: Lease, history: RetryState) -> bool:
         """The URL has been refused through several exits, or there is no other exit to compare with."""
         if lease.exit and lease.exit.replaceable:
             return history.refusals >= _REFUSALS_TO_DOUBT_NEW_IPS
@@ -147,7 +150,7 @@ class Blame:
             and not self._broker.access.count_usable(lease.queue.need)
         )
 
-    def _limited(self, lease: Lease, history: History, reason: str, retry_after: float | None) -> Again | Fail:
+    def _limited(self, lease: Lease, history: RetryState, reason: str, retry_after: float | None) -> Again | Fail:
         asked = None if retry_after is None else max(1.0, retry_after)
         rest = lease.exit and self._cooldowns.quarantine(lease.exit, lease.site, "limit", reason, asked)
         if not history.tries and not (rest and rest.strikes > 1):
@@ -157,7 +160,7 @@ class Blame:
         self._suspect(lease, "limit", reason, rested=bool(rest), wait=wait)
         return self.spend(lease, history, reason, at_least=wait)
 
-    def errored(self, lease: Lease, history: History, error: FetchError) -> Again | Fail:
+    def errored(self, lease: Lease, history: RetryState, error: FetchError) -> Again | Fail:
         exit, reason = lease.exit, scrub(error.reason)
         if error.fault == "request":
             return Fail(reason)
@@ -188,7 +191,7 @@ class Blame:
                 return self.spend(lease, history, reason)
         return self.site_erred(lease, history, reason)
 
-    def _certificate_failed(self, lease: Lease, history: History, reason: str) -> Again | Fail:
+    def _certificate_failed(self, lease: Lease, history: RetryState, reason: str) -> Again | Fail:
         """The proxy may be forging it. It is the site's own if other exits are shown a bad one too."""
         others = self._broker.access.count_usable(lease.queue.need) > 1
         if lease.exit and others and history.forgeries < _FALSE_CERTIFICATES:
@@ -199,11 +202,11 @@ class Blame:
         self._pardon(lease, history)
         return Fail(reason)
 
-    def site_erred(self, lease: Lease, history: History, reason: str, kind: Trouble = "error") -> Again | Fail:
+    def site_erred(self, lease: Lease, history: RetryState, reason: str, kind: Trouble = "error") -> Again | Fail:
         self._suspect(lease, kind, reason, rested=False)
         return self.spend(lease, history, reason)
 
-    def spend(self, lease: Lease | None, history: History, reason: str, at_least: float = 0) -> Again | Fail:
+    def spend(self, lease: Lease | None, history: RetryState, reason: str, at_least: float = 0) -> Again | Fail:
         """Use up one retry, unless the site is paused. With no probe to end the pause, only a few are spared."""
         site = lease.site if lease else ""
         health = self._health.of(site)
@@ -222,11 +225,11 @@ class Blame:
         health = self._health.of(site)
         return Again(delay, to_back=bool(health.paused) or not health.proven)
 
-    def _note_blame(self, lease: Lease, history: History) -> None:
+    def _note_blame(self, lease: Lease, history: RetryState) -> None:
         if lease.exit and lease.exit.id not in history.blamed:
             history.blamed = [*history.blamed[-_MOST_BLAMED:], lease.exit.id]
 
-    def _pardon(self, lease: Lease, history: History, only_if_shared: bool = False) -> None:
+    def _pardon(self, lease: Lease, history: RetryState, only_if_shared: bool = False) -> None:
         if only_if_shared and len(history.blamed) < 2:
             return
         for id in history.blamed:

@@ -16,7 +16,7 @@ from crawler.store import Job
 
 T = TypeVar("T")
 
-PARCEL = 1024 * 1024
+BATCH_BYTES = 1024 * 1024
 _QUIET_WAIT = 3.0
 log = get_logger()
 
@@ -36,7 +36,9 @@ async def _in_thread(work: Callable[[], T]) -> T:
             await asyncio.wait([future])
 
 
-class Delivery:
+class Exporter:
+    """Moves items from the job's log to one output, a batch at a time. Each batch is acknowledged once it is written."""
+
     def __init__(self, output: Output, job: Job, uid: str, settings: Settings, overwrite: bool = False) -> None:
         self.output, self.name, self.written = output, "", 0
         self._job, self._uid, self._settings, self._overwrite = job, uid, settings, overwrite
@@ -47,14 +49,14 @@ class Delivery:
             log.warning("Waiting for another process to let go of an output", output=self.output.label)
             await self.deliver_in_turn(inf, size=0)
 
-    async def deliver_in_turn(self, patience: float, size: int = PARCEL) -> bool:
-        """Wait up to `patience` seconds for another process that is writing: it may have taken its last parcel."""
+    async def deliver_in_turn(self, patience: float, size: int = BATCH_BYTES) -> bool:
+        """Wait up to `patience` seconds for another process that is writing: it may have taken its last batch."""
         deadline = monotonic() + patience
         while not (delivered := await self.deliver(size=size)) and monotonic() < deadline:
             await asyncio.sleep(0.05)
         return delivered
 
-    async def deliver(self, steal_after: float | None = None, size: int = PARCEL) -> bool:
+    async def deliver(self, steal_after: float | None = None, size: int = BATCH_BYTES) -> bool:
         """Write all that is waiting. False if another process is writing to the target."""
         try:
             if not await _in_thread(self.output.lock):
@@ -69,26 +71,26 @@ class Delivery:
             await _in_thread(self.output.unlock)
 
     async def _carry(self, reader: str, steal_after: int, size: int) -> bool:
-        """One parcel. Returns whether there may be another."""
+        """One batch. Returns whether there may be another."""
         output, uid = self.output, self._uid
-        parcel = await self._job.take(self.name, reader, size, steal_after)
+        taken = await self._job.take(self.name, reader, size, steal_after)
 
         def write() -> None:
             # Not sooner: a spider whose `start` fails on its arguments leaves the old items as they were.
             if self._overwrite:
                 output.empty_once(uid)
             self._overwrite = False
-            if parcel.lost:
-                output.retract(uid, parcel.lost)
-            if parcel.batch and output.last_batch(uid) != parcel.batch:
-                output.write(uid, parcel.batch, parcel.items)
-                self.written += len(parcel.items)
+            if taken.lost:
+                output.retract(uid, taken.lost)
+            if taken.batch and output.last_batch(uid) != taken.batch:
+                output.write(uid, taken.batch, taken.items)
+                self.written += len(taken.items)
 
-        if parcel.batch or parcel.lost or self._overwrite:
+        if taken.batch or taken.lost or self._overwrite:
             await _in_thread(write)
-        if parcel.batch:
-            await self._job.acknowledge(self.name, reader, parcel.batch, self._settings.job.keep_items)
-        return sum(map(len, parcel.items)) >= size // 2
+        if taken.batch:
+            await self._job.acknowledge(self.name, reader, taken.batch, self._settings.job.keep_items)
+        return sum(map(len, taken.items)) >= size // 2
 
     async def drain(self, upto: int | None = None) -> None:
         """Deliver until this output has had every item, here or on another host; or the first `upto`."""
@@ -100,7 +102,7 @@ class Delivery:
                 return
             unwanted = 0 if upto is None else state.items - upto
             if self.name and state.undelivered.get(self.name, 0) <= unwanted:
-                await self.deliver()  # In case its last parcel has meanwhile gone to another host.
+                await self.deliver()  # In case its last batch has meanwhile gone to another host.
                 return
             if not told and state.now - state.finished > 2000 and state.over:
                 told = True

@@ -1,4 +1,4 @@
-"""What this process has counted and noted since its last batch to the job."""
+"""What this process has counted and noted since it last reported to the job."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import msgpack
 
 from crawler.base.logs import redact_url, scrub
-from crawler.broker.exits import Exit
+from crawler.proxies import Proxy
 from crawler.reports.records import (
     EVENTS_PER_NODE,
     GOOD,
@@ -25,24 +25,30 @@ _MOST_FIELDS = 200
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
-def tier_of(exit: Exit | None) -> str:
-    return exit.proxy.tier if exit else "direct"
+def _tier_of(proxy: Proxy | None) -> str:
+    return proxy.tier if proxy else "direct"
 
 
-class Tally:
-    def __init__(self, node: str) -> None:
+class Stats:
+    """Counters and notes, named as `records.py` describes. `drain` takes them for the next batch to the store."""
+
+    def __init__(self, node: str, now: Callable[[], int]) -> None:
         self.counters: Counter[str] = Counter()
         self.notes: dict[tuple[NoteGroup, str], bytes] = {}
         self.attempts = self.good = 0
-        self.now: Callable[[], int] = lambda: 0
-        self._node = node
+        """This process's own totals, which are never drained."""
+        self._node, self._now = node, now
         self._fields: dict[str, str] = {}
         self._serials: Counter[str] = Counter()
 
-    def attempt(self, exit: Exit | None, outcome: Outcome) -> None:
-        self.counters[f"attempt:{outcome}:{tier_of(exit)}:{(exit and exit.proxy.country) or ''}"] += 1
+    def attempt(self, proxy: Proxy | None, outcome: Outcome) -> None:
+        self.counters[f"attempt:{outcome}:{_tier_of(proxy)}:{(proxy and proxy.country) or ''}"] += 1
         self.attempts += 1
         self.good += outcome in GOOD
+
+    def traffic(self, proxy: Proxy | None, size: int) -> None:
+        if size:
+            self.counters[f"bytes:{_tier_of(proxy)}"] += size
 
     def item(self, fields: dict[str, Any]) -> None:
         counters, known = self.counters, self._fields
@@ -56,25 +62,24 @@ class Tally:
     def note(self, group: NoteGroup, key: str, value: object) -> None:
         self.notes[group, key] = msgpack.encode(value)
 
-    def _ring(self, name: str, size: int) -> str:
-        self._serials[name] += 1
-        return f"{name} {self._serials[name] % size}"
-
     def event(self, kind: EventKind, detail: str = "", node: str = "") -> None:
-        self.note(
-            "events", self._ring(self._node, EVENTS_PER_NODE), Event(self.now(), node or self._node, kind, detail)
-        )
+        event = Event(self._now(), node or self._node, kind, detail)
+        self.note("events", self._next_key(self._node, EVENTS_PER_NODE), event)
 
-    def refusal(self, response: Response, rule: str, reason: str, exit: Exit | None) -> None:
+    def refusal(self, response: Response, rule: str, reason: str, exit: str) -> None:
+        """Count a refusal, and keep its page for the monitor. `exit` is a label."""
         self.counters[f"ban:{rule}"] += 1
-        label = exit.label if exit else "direct"
-        page = KeptPage(
-            self.now(), redact_url(response.url), response.status, scrub(reason), label, response.body[:PAGE_BYTES]
-        )
-        self.note("pages", self._ring(rule, PAGES_PER_RULE), page)
+        url, body = redact_url(response.url), response.body[:PAGE_BYTES]
+        page = KeptPage(self._now(), url, response.status, scrub(reason), exit, body)
+        self.note("pages", self._next_key(rule, PAGES_PER_RULE), page)
 
     def drain(self) -> tuple[list[tuple[str, int]], list[tuple[NoteGroup, str, bytes]]]:
         counters, notes = list(self.counters.items()), [(*key, value) for key, value in self.notes.items()]
         self.counters.clear()
         self.notes.clear()
         return counters, notes
+
+    def _next_key(self, name: str, size: int) -> str:
+        """Keys are reused in turn, so that only the last `size` notes of a name are kept."""
+        self._serials[name] += 1
+        return f"{name} {self._serials[name] % size}"

@@ -8,10 +8,11 @@ from time import monotonic
 from crawler.base.errors import CrawlerError, StoreUnavailable
 from crawler.base.logs import get_logger
 from crawler.base.words import span
-from crawler.engine.common.routes import site_of_lane
-from crawler.engine.fallback.alone import Fallback
+from crawler.download import Downloader
+from crawler.engine.fallback.offline import Fallback
 from crawler.engine.running.reporter import Reporter
-from crawler.engine.working.crew import Crew
+from crawler.engine.working.frontier import Frontier
+from crawler.engine.working.lanes import site_of_lane
 from crawler.reports.diagnosis import diagnose
 from crawler.reports.records import costs
 from crawler.settings import Settings
@@ -28,10 +29,12 @@ def over_budget(settings: Settings, *counters: dict[str, int]) -> str:
     return f"it has cost {spent:.4g}, and proxies.budget is {budget:g}" if budget and spent >= budget else ""
 
 
-class Warden:
-    def __init__(self, crew: Crew, fallback: Fallback | None, reporter: Reporter, state: JobState) -> None:
-        self._crew, self._fallback, self._reporter, self._state = crew, fallback, reporter, state
-        self._settings = crew.kit.settings
+class Watchdog:
+    """Checks the job's limits and its progress every second, and logs why it is waiting when nothing moves."""
+
+    def __init__(self, frontier: Frontier, downloader: Downloader, fallback: Fallback | None, reporter: Reporter, state: JobState) -> None:
+        self._frontier, self._fallback, self._reporter, self._state = frontier, fallback, reporter, state
+        self._breaker, self._settings, self._stats = downloader.breaker, downloader.sender.settings, downloader.sender.stats
         age = (state.now - state.created) / 1000
         self._deadline = monotonic() + (self._settings.job.max_time or inf) - age
         self._mark: object = None
@@ -39,12 +42,12 @@ class Warden:
 
     async def run(self) -> str:
         """Returns why the run is to stop cleanly; raises CrawlerError if it is to fail."""
-        frontier, budget = self._crew.frontier, self._settings.proxies.budget
+        frontier, budget = self._frontier, self._settings.proxies.budget
         while True:
             with suppress(StoreUnavailable):
                 if budget and not frontier.error:
                     self._state = await frontier.job.read() or self._state
-                    if spent := over_budget(self._settings, self._state.counters, self._crew.kit.tally.counters):
+                    if spent := over_budget(self._settings, self._state.counters, self._stats.counters):
                         return spent
                 if monotonic() >= self._deadline and not frontier.error:
                     await frontier.job.set_state("done", "job.max_time")
@@ -53,10 +56,10 @@ class Warden:
             await asyncio.sleep(_CLOSE_PERIOD if urgent else _PERIOD)
 
     async def _check_progress(self) -> None:
-        reply, now = self._crew.frontier.reply, monotonic()
+        reply, now = self._frontier.reply, monotonic()
         local = self._fallback and self._fallback.local
         mark = (reply.ended, reply.pending, local and local.frontier.reply.ended)
-        idle = reply.seeded and not reply.pending and not self._crew.frontier.error
+        idle = reply.seeded and not reply.pending and not self._frontier.error
         if mark != self._mark or idle:
             self._mark, self._moved, self._spoke = mark, now, now
         still = now - self._moved
@@ -79,13 +82,12 @@ class Warden:
 
     def _refusals(self) -> str:
         """The explanation, if all the job's work is for sites that refuse everything."""
-        crew = self._crew
-        refusing = {site: why for site in crew.health.troubled if (why := crew.health.refuses_all(site))}
-        others = any(site_of_lane(lane) not in refusing for lane in crew.frontier.lanes.all)
-        if not refusing or others or crew.health.outlives_a_site:
+        refusing = {site: why for site in self._breaker.troubled if (why := self._breaker.refuses_all(site))}
+        others = any(site_of_lane(lane) not in refusing for lane in self._frontier.lanes.all)
+        if not refusing or others or self._breaker.outlives_a_site:
             return ""
         # A refused request is never delayed, unless by a 429, whose retries then end it.
-        return "" if crew.frontier.reply.next_due else "; ".join(refusing.values())
+        return "" if self._frontier.reply.next_due else "; ".join(refusing.values())
 
     async def _why(self) -> str:
         self._reporter.update()
@@ -94,7 +96,7 @@ class Warden:
             spent = self._fallback and self._fallback.spent
             return report.trouble + ("; cluster.fallback_window is over" if spent else "")
         try:
-            self._state = await self._crew.frontier.job.read() or self._state
+            self._state = await self._frontier.job.read() or self._state
         except StoreUnavailable as error:
             return str(error)
         return "; ".join(finding.text for finding in diagnose(self._state, [report])[:2])

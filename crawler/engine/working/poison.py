@@ -1,6 +1,8 @@
-"""Finding the request that keeps killing its process, among the others that were in the same hands."""
+"""Finding a poison request: one whose callback keeps killing the process that holds it."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from crawler.base.aio import persist
 from crawler.store.job import Claim, Commit, End, Job
@@ -19,8 +21,12 @@ def outlasting(claim: Claim, commit: Commit) -> Commit:
     return commit
 
 
-class Isolation:
-    """A request that has seen two crashes runs its callback with no other such, and leaves a mark meanwhile."""
+class PoisonGuard:
+    """Tells a poison request from those that only shared a process with it.
+
+    A request that has seen two crashes is a suspect. Suspects run their callbacks one at a time, each leaving a mark
+    in the store that it removes afterwards. A request that is found with two marks is set aside.
+    """
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -40,22 +46,18 @@ class Isolation:
         await self._set(claim, marks, b"")
         return f"set aside: its callback keeps killing or hanging its process ({claim.crashes} crashes)"
 
-    async def enter(self, claim: Claim) -> None:
-        if claim.crashes >= _SUSPECT_AFTER:
-            await self._lock.acquire()
+    @asynccontextmanager
+    async def watching(self, claim: Claim) -> AsyncIterator[None]:
+        """The block in which a claim's callback runs."""
+        if claim.crashes < _SUSPECT_AFTER:
+            yield
+            return
+        async with self._lock:
+            marks = await self._marks(claim)
+            await self._set(claim, marks, marks + b"x")
             try:
-                marks = await self._marks(claim)
-                await self._set(claim, marks, marks + b"x")
-            except BaseException:
-                self._lock.release()
-                raise
-
-    async def leave(self, claim: Claim) -> None:
-        if claim.crashes >= _SUSPECT_AFTER:
-            try:
-                async with asyncio.timeout(5):
-                    await self._set(claim, await self._marks(claim), b"")
-            except TimeoutError:
-                pass
+                yield
             finally:
-                self._lock.release()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(5):
+                        await self._set(claim, await self._marks(claim), b"")

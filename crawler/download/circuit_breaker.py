@@ -9,6 +9,7 @@ from math import ceil, inf
 
 from msgspec.structs import replace
 
+from crawler.base.aio import Alarm
 from crawler.broker.broker import Broker
 from crawler.broker.lease import Need
 from crawler.broker.notes import Health, Suspect
@@ -32,19 +33,21 @@ _TRIAL = 10_000
 _UNKNOWN = Health()
 
 
-class SiteHealth:
-    def __init__(self, broker: Broker, queued: Callable[[], int]) -> None:
+class CircuitBreaker:
+    """Pauses a site when most requests to it fail."""
+
+    def __init__(self, broker: Broker, queued: Callable[[], int], keep_alive: bool) -> None:
         self._queued = queued
         self.troubled: set[str] = set()
         """The sites that are paused or have suspects."""
-        self.keep_alive = False
-        self.on_pause: Callable[[], None] = lambda: None
+        self.keep_alive = keep_alive
+        self.tripped = Alarm()
         self._broker, self._table = broker, broker.replica.health
         self._prefix = f"{broker.membership.me.job} "
         self._successes: dict[str, tuple[int, bytes, int]] = {}
         """By site: when one last came, a request that worked, and when one was last shared."""
-        self._table.listeners.append(self._changed)
-        broker.allocator.gate = self._room
+        self._table.subscribe(self._changed)
+        broker.allocator.add_gate(self._room)
 
     def of(self, site: str) -> Health:
         return self._table.get(self._prefix + site) or _UNKNOWN
@@ -68,7 +71,7 @@ class SiteHealth:
             health = self.of(site)
             (self.troubled.add if health.paused or health.suspects else self.troubled.discard)(site)
             if health.prober:
-                self.on_pause()
+                self.tripped.ring()
             else:
                 self._broker.allocator.wake_site(site)
 

@@ -2,24 +2,21 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 from random import sample
 
 from msgspec.structs import replace
 
-from crawler.base.aio import Alarm, stop
+from crawler.base.aio import stop
 from crawler.base.errors import Banned
 from crawler.base.logs import get_logger
 from crawler.broker.broker import Broker
 from crawler.broker.exits import Exit
 from crawler.broker.notes import Health, Suspect
-from crawler.engine.common.kit import Kit
-from crawler.engine.common.routes import need_of
-from crawler.engine.faults.health import SiteHealth
-from crawler.engine.fetching.chain import Chain
-from crawler.engine.fetching.sending import Refused, Sender
+from crawler.download.chain import Chain, Refused
+from crawler.download.circuit_breaker import CircuitBreaker
+from crawler.download.routes import need_of
+from crawler.download.sender import Sender
 from crawler.proxies import TIERS
-from crawler.spider import decode_request, iterate
 from crawler.web import Response
 
 SHORT_QUARANTINE = 5.0
@@ -34,14 +31,15 @@ _JOINING = 2000
 log = get_logger()
 
 
-class Inquiry:
-    def __init__(self, kit: Kit, broker: Broker, sender: Sender, health: SiteHealth) -> None:
-        self.callback_bans: set[str] = set()
+class Prober:
+    """Sends probes for the sites that are paused."""
+
+    def __init__(self, broker: Broker, sender: Sender, health: CircuitBreaker) -> None:
+        self.handler_bans: set[str] = set()
         """Sites whose block pages only a callback has recognised, so that a probe must go through it too."""
-        self._kit, self._broker, self._sender, self._health = kit, broker, sender, health
+        self._broker, self._sender, self._health = broker, sender, health
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._alarm = Alarm()
-        health.on_pause = self._alarm.ring
+        self._alarm = health.tripped
 
     async def probe(self, site: str, exit: str = "") -> bool | None:
         """Whether the site's canary is served, through the given exit whatever its quarantine, or through any.
@@ -50,10 +48,10 @@ class Inquiry:
         """
         if not self._health.canary(site):
             return None
-        request = decode_request(self._health.canary(site), self._kit.spider)
-        last_tier = need_of(request, self._kit.spider, step=len(TIERS))
+        request = self._sender.hooks.unpack(self._health.canary(site))
+        last_tier = need_of(request, self._sender.hooks, step=len(TIERS))
         need = last_tier._replace(site=site, session=False, exit=exit, probe=True)
-        with Chain(self._kit, self._broker, self._sender, need) as chain:
+        with Chain(self._broker, self._sender, need) as chain:
             try:
                 response = await chain.follow(request)
             except Refused:
@@ -61,19 +59,15 @@ class Inquiry:
             except Exception:  # No answer, no exit to be had, or a mistake in one of the spider's hooks.
                 return None
             chain.count(response)
-            served = response.status < 500 and not (site in self.callback_bans and await self._callback_bans(response))
+            served = response.status < 500 and not (site in self.handler_bans and await self._handler_bans(response))
             chain.release(good=served)
             return served
 
-    async def _callback_bans(self, response: Response) -> bool:
-        request = response.request
-        with suppress(Exception):
-            try:
-                async with asyncio.timeout(self._kit.settings.engine.timeout):
-                    async for _ in iterate((request.callback or self._kit.spider.parse)(response, **request.cb_kwargs)):
-                        pass
-            except Banned:
-                return True
+    async def _handler_bans(self, response: Response) -> bool:
+        try:
+            await self._sender.hooks.check_probe(response)
+        except Banned:
+            return True
         return False
 
     async def run(self) -> None:

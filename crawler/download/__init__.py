@@ -1,0 +1,28 @@
+"""A request in, a judged response or a failure out. It knows no spider, job or queue.
+
+Start reading at `downloader.py`. What happens after a failure is decided in `policy.py`.
+"""
+
+from crawler.download.downloader import Download, Downloader, Listener
+from crawler.download.hooks import Hooks
+from crawler.download.outcomes import MISSING, Again, Done, Fail, Outcome, Postponed, RetryState, SessionLost, Skipped
+from crawler.download.sender import Sender
+from crawler.download.sessions import Session
+
+__all__ = [
+    "MISSING",
+    "Again",
+    "Done",
+    "Download",
+    "Downloader",
+    "Fail",
+    "Hooks",
+    "Listener",
+    "Outcome",
+    "Postponed",
+    "RetryState",
+    "Sender",
+    "Session",
+    "SessionLost",
+    "Skipped",
+]

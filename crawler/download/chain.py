@@ -1,0 +1,172 @@
+"""One request through its redirects. Each hop keeps the pace, and the chain keeps its exit where it can."""
+
+from collections.abc import Awaitable
+from time import monotonic
+from typing import Self
+
+from crawler.bans import Verdict
+from crawler.base.logs import scrub
+from crawler.broker import Broker, Lease, Need
+from crawler.download.outcomes import MISSING, Postponed
+from crawler.download.routes import may_be_private
+from crawler.download.sender import Sender
+from crawler.reports.records import GOOD, Outcome
+from crawler.transport import FetchError
+from crawler.web import CookieJar, Request, Response, origin_of, redirected
+
+PATIENCE = 3.0
+"""Seconds to wait for an exit before the request is postponed, so that another process gets a chance at it."""
+
+
+class Refused(Exception):
+    """The site answered with a refusal."""
+
+    def __init__(self, verdict: Verdict, response: Response) -> None:
+        self.verdict, self.response = verdict, response
+
+
+class TooManyRedirects(FetchError):
+    """The chain is longer than `limits.redirects`."""
+
+
+class Chain:
+    """Follows one request's redirects. A subclass may check each hop, or stop following.
+
+    It holds its lease until it is released or its `with` block ends, so that a refusal can be dealt with before
+    anyone else gets the exit.
+    """
+
+    builtin_rules_only = False
+    """True for a page that is not the caller's, which the caller's own ban rules would misjudge."""
+
+    def __init__(self, broker: Broker, sender: Sender, need: Need, jar: CookieJar | None = None) -> None:
+        self.need, self.jar = need, jar
+        self.lease: Lease | None = None
+        """That of the latest hop. None if it came from the cache."""
+        self.seconds = 0.0
+        """How long the latest hop took, connecting included and waiting for the pace not."""
+        self._broker, self._sender = broker, sender
+        self._to_cache: list[Response] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.release(good=False)
+
+    def before_hop(self, hop: Request) -> Awaitable[None] | None:
+        """Raise if the hop must not be sent, or return something to await before being asked again."""
+        return None
+
+    def follows(self, hop: Request) -> bool:
+        """Whether to follow a redirect to `hop`. If not, the redirect is the response."""
+        return True
+
+    def on_wait(self) -> None:
+        """Called when no exit can be had at once."""
+
+    def on_lease(self, lease: Lease) -> None:
+        """Called with each new lease."""
+
+    async def follow(self, request: Request) -> Response:
+        """The last hop's response, for the caller to `count` once it is sure of it. Raises Refused or FetchError."""
+        hop, limit = request, self._sender.settings.limits.redirects
+        for _ in range(limit + 1):
+            foreign = hop is not request and origin_of(hop.url) != origin_of(request.url)
+            response = await self._fetch(hop, foreign)
+            if cookies := response.headers.getall("Set-Cookie", ()):
+                if self.jar is None and 300 <= response.status < 400:
+                    self.jar = CookieJar()
+                if self.jar is not None:
+                    self.jar.store(hop.url, cookies)
+            try:
+                following = redirected(hop, response)
+            except ValueError as error:
+                self.count(response)
+                raise FetchError(str(error), "request") from None
+            if not following or not self.follows(following):
+                return response
+            self.count(response)
+            following.allow_private = may_be_private(hop, following.url)
+            hop = following
+        raise TooManyRedirects(f"more than limits.redirects ({limit}) redirects", "request")
+
+    def release(self, good: bool) -> None:
+        if self.lease:
+            self._broker.release(self.lease, good)
+
+    def count(self, response: Response) -> None:
+        """Count a response that is no refusal."""
+        status = response.status
+        self._count("ok" if status < 300 else "redirect" if status < 400 else "not_found" if status in MISSING else "error")
+
+    def refusal(self, verdict: Verdict, response: Response) -> Refused:
+        """Count a refusal and keep its page for the monitor. Returns the exception to raise."""
+        self._count("banned")
+        exit = self.lease.exit if self.lease else None
+        self._sender.stats.refusal(response, verdict.rule, verdict.reason, exit.label if exit else "direct")
+        return Refused(verdict, response)
+
+    def save_to_cache(self) -> None:
+        if cache := self._sender.cache:
+            for response in self._to_cache:
+                cache.put(response.request, response)
+
+    def _count(self, outcome: Outcome) -> None:
+        if lease := self.lease:
+            self._sender.stats.attempt(lease.proxy, outcome)
+            if lease.exit:
+                self._broker.sample(lease.exit, lease.latency, outcome in GOOD)
+
+    async def _fetch(self, hop: Request, foreign: bool) -> Response:
+        sender = self._sender
+        cache = None if self.need.probe else sender.cache
+        if cache and (cached := cache.get(hop)):
+            self.release(good=True)
+            self.lease = None
+            return sender.adopt(cached, hop)
+        while waiting := self.before_hop(hop):
+            self.release(good=True)
+            await waiting
+        lease = await self._lease(sender.hooks.site(hop.url) if self.lease or foreign else self.need.site)
+        response = await self._send(hop, await sender.prepare(hop, self.jar, foreign), lease)
+        if cache:
+            self._to_cache.append(response)
+        return response
+
+    async def _send(self, hop: Request, sent: Request, lease: Lease) -> Response:
+        cooldowns, began = self._broker.cooldowns, monotonic() - lease.waited
+        try:
+            response = await self._sender.send(hop, sent, lease)
+            self.seconds = monotonic() - lease.waited - began
+            verdict = self._sender.judge(response, lease, self.builtin_rules_only)
+        except FetchError as error:
+            self._count("proxy_error" if error.fault in ("proxy", "gateway") else "error")
+            # A proxy whose own fault it was is kept out, whatever the request was for.
+            if lease.exit and error.fault == "proxy":
+                cooldowns.proxy_failed(lease.exit, scrub(error.reason))
+            raise
+        if lease.exit:
+            cooldowns.revive(lease.exit)
+        if verdict:
+            raise self.refusal(verdict, response)
+        return response
+
+    async def _lease(self, site: str) -> Lease:
+        broker, last = self._broker, self.lease
+        if last and last.site == site and last in broker.held:
+            return last
+        self.release(good=True)
+        need, patience = self.need._replace(site=site), PATIENCE
+        if last or need.probe:
+            # To give up now would be to start again, and end at the same place.
+            interval, spacing = broker.pacer.of(site)
+            patience += self._sender.settings.engine.timeout + (interval + spacing) / 1000
+        if last and last.exit and self.jar and not need.exit and broker.access.may_use(last.exit, need):
+            need = need._replace(exit=last.exit.id)
+        lease = await broker.acquire(need, patience, self.on_wait)
+        if not lease:
+            raise Postponed
+        self.lease = lease
+        self.on_lease(lease)
+        return lease

@@ -1,1 +1,0 @@
-"""Deciding whose fault a failure is, and what follows from that."""

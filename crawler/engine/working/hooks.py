@@ -1,0 +1,56 @@
+"""The spider, as the downloader sees it."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from crawler.base.errors import Banned, UsageError
+from crawler.download import Hooks
+from crawler.spider import Spider, decode_request, encode_request, iterate, resolve
+from crawler.web import Request, Response
+
+
+class SpiderHooks(Hooks):
+    """Answers the downloader's questions from the spider's attributes and methods."""
+
+    def __init__(self, spider: Spider) -> None:
+        self._spider = spider
+        self.headers, self.tier, self.country = spider.headers, spider.tier, spider.country and spider.country.lower()
+        self._processes_requests = type(spider).process_request is not Spider.process_request
+
+    def site(self, url: str) -> str:
+        return self._spider.site(url)
+
+    def allows(self, url: str) -> bool:
+        return self._spider.allows(url)
+
+    async def prepare(self, request: Request) -> Request:
+        if not self._processes_requests:
+            return request
+        sent = await resolve(self._spider.process_request(request)) or request
+        if not isinstance(sent, Request) or sent.problem:
+            raise UsageError(f"process_request must return None or a Request that can be fetched, not {sent!r}")
+        return sent
+
+    def detect_ban(self, response: Response) -> Any:
+        return self._spider.detect_ban(response)
+
+    async def check_probe(self, response: Response) -> None:
+        """Run the callback, and drop whatever it yields."""
+        request = response.request
+        try:
+            async with asyncio.timeout(self._spider.config.engine.timeout):
+                async for _ in iterate((request.callback or self._spider.parse)(response, **request.cb_kwargs)):
+                    pass
+        except Banned:
+            raise
+        except Exception:  # The callback's own mistakes were reported when the page was first fetched.
+            return
+
+    def pack(self, request: Request) -> bytes:
+        with suppress(UsageError):  # Its callback may have put something in `meta` that cannot travel.
+            return encode_request(request, self._spider)
+        return b""
+
+    def unpack(self, packed: bytes) -> Request:
+        return decode_request(packed, self._spider)
