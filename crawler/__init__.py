@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from crawler.base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from crawler.bans import Verdict as Verdict
     from crawler.bans import detect_ban as detect_ban
@@ -11,10 +13,10 @@ if TYPE_CHECKING:
     from crawler.base.errors import DropItem as DropItem
     from crawler.base.errors import Retry as Retry
     from crawler.base.errors import UsageError as UsageError
-    from crawler.broker.lease import LeaseLost as LeaseLost
-    from crawler.broker.proxy_pool import ProxyPool as ProxyPool
+    from crawler.broker import LeaseLost as LeaseLost
+    from crawler.broker import ProxyPool as ProxyPool
     from crawler.download.standalone import DownloadError as DownloadError
-    from crawler.download.standalone import StandaloneDownloader as Downloader  # noqa: F401
+    from crawler.download.standalone import StandaloneDownloader
     from crawler.engine.api import crawl as crawl
     from crawler.html import Selector as Selector
     from crawler.proxies import Proxy as Proxy
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from crawler.web import Request as Request
     from crawler.web import Response as Response
 
-__version__ = "0.1.0"
+    Downloader = StandaloneDownloader
 
 # Imported on first use, so that `--help` does not wait for the engine.
 _HOMES = {
@@ -50,8 +52,10 @@ _HOMES = {
     "FetchError": "transport",
     "Transport": "transport",
     "HttpTransport": "transport.client",
-    "ProxyPool": "broker.proxy_pool",
-    "LeaseLost": "broker.lease",
+    "ProxyPool": "broker",
+    "LeaseLost": "broker",
+    "Downloader": "download.standalone:StandaloneDownloader",
+    "DownloadError": "download.standalone",
     "crawl": "engine.api",
 }
 __all__ = list(_HOMES)
@@ -60,4 +64,5 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'crawler' has no attribute {name!r}")
-    return getattr(import_module(f"crawler.{_HOMES[name]}"), name)
+    module, _, own_name = _HOMES[name].partition(":")
+    return getattr(import_module(f"crawler.{module}"), own_name or name)

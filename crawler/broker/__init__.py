@@ -1,1 +1,83 @@
-"""The broker: who may use which exit, and when. Policy lives here; the store only keeps leases and notes."""
+"""Who may use which exit, and when: leases, pace and cooldowns. Other packages import from this module only.
+
+Start reading at `broker.py`.
+"""
+
+from crawler.broker.access import Access, no_exit_error
+from crawler.broker.addresses import learn_ips
+from crawler.broker.admin import (
+    add_listings,
+    choose_proxies,
+    end_sessions,
+    own_exits,
+    read_listings,
+    remove,
+    unban,
+    unbind_sessions,
+)
+from crawler.broker.broker import Broker, Share
+from crawler.broker.client import PoolClient, join_pool
+from crawler.broker.clock import StoreClock
+from crawler.broker.cooldowns import ban_key
+from crawler.broker.exits import Exit, Exits, decode_listings
+from crawler.broker.heartbeat import Heartbeat, Lifeline
+from crawler.broker.lease import Lease, LeaseLost, Need, NoExit
+from crawler.broker.membership import fence_end
+from crawler.broker.node import Node, host_realm, try_lock
+from crawler.broker.notes import Binding, Cooldown, Health, Member, Pace, Suspect, Trouble
+from crawler.broker.pace import slowdown
+from crawler.broker.proxy_pool import ProxyPool
+from crawler.broker.replica import FOREVER, PoolReplica, write_notes
+from crawler.broker.samples import decode_samples
+from crawler.broker.sources import load_sources, refresh_sources, source_overrides
+from crawler.broker.wait_queue import WaitQueue
+
+__all__ = [
+    "FOREVER",
+    "Access",
+    "Binding",
+    "Broker",
+    "Cooldown",
+    "Exit",
+    "Exits",
+    "Health",
+    "Heartbeat",
+    "Lease",
+    "LeaseLost",
+    "Lifeline",
+    "Member",
+    "Need",
+    "NoExit",
+    "Node",
+    "Pace",
+    "PoolClient",
+    "PoolReplica",
+    "ProxyPool",
+    "Share",
+    "StoreClock",
+    "Suspect",
+    "Trouble",
+    "WaitQueue",
+    "add_listings",
+    "ban_key",
+    "choose_proxies",
+    "decode_listings",
+    "decode_samples",
+    "end_sessions",
+    "fence_end",
+    "host_realm",
+    "join_pool",
+    "learn_ips",
+    "load_sources",
+    "no_exit_error",
+    "own_exits",
+    "read_listings",
+    "refresh_sources",
+    "remove",
+    "slowdown",
+    "source_overrides",
+    "try_lock",
+    "unban",
+    "unbind_sessions",
+    "write_notes",
+]

@@ -34,7 +34,13 @@ class Allocator:
     """Keeps a wait queue for each need, and chooses which exits each of them asks for."""
 
     def __init__(
-        self, replica: PoolReplica, membership: Membership, access: Access, pacer: Pacer, start: float, on_ready: Callable[[], None]
+        self,
+        replica: PoolReplica,
+        membership: Membership,
+        access: Access,
+        pacer: Pacer,
+        start: float,
+        on_ready: Callable[[], None],
     ) -> None:
         self.all: dict[Need, WaitQueue] = {}
         self.taken: set[str] = set()

@@ -23,7 +23,7 @@ from crawler.broker.notes import Member
 from crawler.broker.pace import Pacer
 from crawler.broker.replica import PoolReplica
 from crawler.broker.samples import encode_sample
-from crawler.broker.wait_queue import Waiter
+from crawler.broker.wait_queue import Waiter, WaitQueue
 from crawler.proxies.sharding import scatter
 from crawler.settings import Settings, parse_shard
 from crawler.store.pool import Answer, Booking, Pool, PoolBatch, Release, Write
@@ -94,7 +94,7 @@ class Broker:
         self.access.reset(share.exits if share else None)
         start = (scatter(job + node.realm) / 2**64 + node.slot * _GOLDEN) % 1
         self.allocator = Allocator(self.replica, self.membership, self.access, self.pacer, start, self._alarm.ring)
-        self.held: set[Lease] = set()
+        self.held: dict[Lease, WaitQueue] = {}
         self.under_way: Counter[str] = Counter()
         """Leases held, by site."""
         self._seq = self._waiting = 0
@@ -157,8 +157,7 @@ class Broker:
         """End a lease, saying whether its request went well. Ending it twice does nothing."""
         if lease not in self.held:
             return
-        self.held.remove(lease)
-        queue, exit, now = lease.queue, lease.exit, self.clock.now()
+        queue, exit, now = self.held.pop(lease), lease.exit, self.clock.now()
         self.under_way[lease.site] -= 1
         if not self.under_way[lease.site]:
             del self.under_way[lease.site]
@@ -278,8 +277,8 @@ class Broker:
         is_open = not self.replica.behind and self.allocator.allowance(queue.need) > 0
         for key, due in answer.granted:
             exit = offer.exits.pop(key)[0] if key else None
-            lease = Lease(self, queue, exit, ticket, term, due)
-            self.held.add(lease)
+            lease = Lease(self, queue.need, queue.picker, queue.latency, exit, ticket, term, due)
+            self.held[lease] = queue
             self._granted = self._exchanged
             self.under_way[lease.site] += 1
             if offer.picker is not queue.picker:

@@ -3,15 +3,15 @@
 import asyncio
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from crawler.base.errors import CrawlerError
+from crawler.broker.clock import StoreClock
 from crawler.broker.exits import Exit
+from crawler.broker.heartbeat import Lifeline
+from crawler.broker.pace import Pacer
+from crawler.broker.picker import Picker
 from crawler.proxies import Proxy
-
-if TYPE_CHECKING:
-    from crawler.broker.broker import Broker
-    from crawler.broker.wait_queue import WaitQueue
 
 _LATE = 25
 """A request that misses its moment by more milliseconds than this books another."""
@@ -45,6 +45,39 @@ class NoExit(CrawlerError):
     """The pool has no exit of the kind that is needed."""
 
 
+class Latency:
+    """How fast one site usually answers, in milliseconds."""
+
+    def __init__(self) -> None:
+        self.fastest = inf
+        self._slow = 0.0
+        """Tracks the 95th percentile."""
+
+    def lateness(self, latency: int, interval: int) -> int:
+        """How late a request on an open route may have reached the site.
+
+        The usual spread of latency is the site's own work, and counts for little. What is beyond it, or beyond a
+        third of the interval, may be a stall on the way there, which would bring the next request too close.
+        """
+        self.fastest = min(latency, self.fastest + 1)
+        slow = self._slow or latency
+        self._slow = slow + max(1.0, slow / 20) * (0.95 if latency > slow else -0.05)
+        usual = min(slow, self.fastest + interval / 3)
+        return int(max(min(latency - self.fastest, interval / 25), latency - usual))
+
+
+class Lessor(Protocol):
+    """What a lease needs from the broker that gave it out."""
+
+    clock: StoreClock
+    lifeline: Lifeline
+    pacer: Pacer
+
+    def book(self, site: str) -> asyncio.Future[float]: ...
+
+    def token_of(self, exit: Exit) -> str: ...
+
+
 class Lease:
     """One holder's sole use of an exit, and when it may next send.
 
@@ -52,11 +85,18 @@ class Lease:
     """
 
     def __init__(
-        self, broker: "Broker", queue: "WaitQueue", exit: Exit | None, ticket: int, term: int, due: int
+        self,
+        broker: Lessor,
+        need: Need,
+        picker: Picker | None,
+        usual: Latency,
+        exit: Exit | None,
+        ticket: int,
+        term: int,
+        due: int,
     ) -> None:
-        self._broker, self.queue, self.exit, self.ticket, self.term, self.due = broker, queue, exit, ticket, term, due
-        self.site = queue.need.site
-        self.picker = queue.picker
+        self._broker, self.exit, self.ticket, self.term, self.due = broker, exit, ticket, term, due
+        self.need, self.site, self.picker, self._usual = need, need.site, picker, usual
         self.token = broker.token_of(exit) if exit else ""
         """What stands for `{session}` in a gateway's address."""
         self.proxy: Proxy | None = None
@@ -115,12 +155,12 @@ class Lease:
         latency, interval = self._broker.clock.now() - self.sent, self._interval()
         # A slow answer may mean that the request reached the site late. On a new route, the proxy may have had to
         # connect first.
-        if latest or (self.new_route and self.queue.fastest == inf):
+        if latest or (self.new_route and self._usual.fastest == inf):
             late = latency
         elif self.new_route:
-            late = max(0, latency - int(self.queue.fastest))
+            late = max(0, latency - int(self._usual.fastest))
         else:
-            late = self.queue.lateness(latency, interval)
+            late = self._usual.lateness(latency, interval)
         self.new_route = False
         self.due = self.sent + (interval and interval + late + 2)
         self.latency = latency

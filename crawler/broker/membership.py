@@ -83,7 +83,7 @@ class Membership:
     def remove_dead(self, gap: int) -> list[str]:
         """Remove the members that are gone for good, and return their ids.
 
-        One that may have been working alone keeps its fence for another `gap` ms: nobody knows when its exits last sent.
+        One that may have been working alone stays fenced for another `gap` ms, as its exits may just have sent.
         """
         replica, now = self._replica, self._replica.clock.now()
         members = dict(replica.members.items())

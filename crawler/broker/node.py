@@ -38,7 +38,7 @@ def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
 
 
 class Node:
-    """This process's identity in the cluster. It holds a lock file, by which neighbours see at once that it has died."""
+    """This process's identity in the cluster. It holds a lock file, so neighbours see at once if it dies."""
 
     def __init__(self) -> None:
         self._folder = _lock_folder()

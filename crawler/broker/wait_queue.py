@@ -7,7 +7,7 @@ from math import ceil, inf
 from random import randint
 from typing import Literal, NamedTuple
 
-from crawler.broker.lease import Lease, Need
+from crawler.broker.lease import Latency, Lease, Need
 from crawler.broker.picker import Picker
 
 Obstacle = Literal["", "rate", "pool", "site"]
@@ -36,10 +36,7 @@ class WaitQueue:
         self.wake: float = inf
         self.extra = 0
         """How many more exits to offer than are wanted, going by the last refusals."""
-        self.fastest = inf
-        """The site's least latency of late, in milliseconds."""
-        self._slow = 0.0
-        """Tracks the 95th percentile of latency."""
+        self.latency = Latency()
         self.used = 0
         self._gives_way_until = 0
 
@@ -63,18 +60,6 @@ class WaitQueue:
             if waiter.deadline <= now and not waiter.future.done():
                 waiter.future.set_result(None)
         self.waiters = deque(waiter for waiter in self.waiters if not waiter.future.done())
-
-    def lateness(self, latency: int, interval: int) -> int:
-        """How late a request on an open route may have reached the site.
-
-        The usual spread of latency is the site's own work, and counts for little. What is beyond it, or beyond a
-        third of the interval, may be a stall on the way there, which would bring the next request too close.
-        """
-        self.fastest = min(latency, self.fastest + 1)
-        slow = self._slow or latency
-        self._slow = slow + max(1.0, slow / 20) * (0.95 if latency > slow else -0.05)
-        usual = min(slow, self.fastest + interval / 3)
-        return int(max(min(latency - self.fastest, interval / 25), latency - usual))
 
     def give_way(self, now: int) -> None:
         """An exit went to another process. Let those that have waited longer, and so ask less often, queue first."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from crawler import __version__
 from crawler.base.errors import CrawlerError
 from crawler.base.logs import StatusLine, configure_logs, get_logger, redact_argument, scrub
+from crawler.base.version import __version__
 from crawler.cli.options import add_common, overrides_of, redact_word
 
 _COMMANDS = {

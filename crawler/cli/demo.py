@@ -56,7 +56,9 @@ async def main(args: Namespace, settings: Settings) -> int:
         log.info(f"Live page: {page}")
         log.info("Crawling a sandbox", shop=stage.sandbox.url, proxies=PROXIES, processes=args.processes)
         outputs = [*stage.plan.outputs, *map(target_of, (*args.output, *args.overwrite))]
-        plan = replace(stage.plan, outputs=outputs, overwrite=[*map(target_of, args.overwrite)], processes=args.processes)
+        plan = replace(
+            stage.plan, outputs=outputs, overwrite=[*map(target_of, args.overwrite)], processes=args.processes
+        )
         summary, status = await run_with_progress(plan, stopper)
         if stopper.asked.is_set() or not summary:
             return status or 1

@@ -56,7 +56,7 @@ async def main(args: Namespace, settings: Settings) -> int:
 
 
 async def _add(store: "Store", args: Namespace, settings: Settings) -> None:
-    from crawler.broker.admin import add_listings, read_listings
+    from crawler.broker import add_listings, read_listings
 
     listings = await read_listings(args.sources, settings, args.tier, args.country)
     loaded = await add_listings(store.pool(settings.proxies.pool), listings)
@@ -97,7 +97,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 
 async def _remove(store: "Store", args: Namespace, settings: Settings) -> None:
-    from crawler.broker.admin import remove
+    from crawler.broker import remove
 
     if not (args.names or args.all):
         raise UsageError(f"Say what to remove ({_NAMES}), or give --all.")
@@ -106,7 +106,7 @@ async def _remove(store: "Store", args: Namespace, settings: Settings) -> None:
 
 
 async def _unban(store: "Store", args: Namespace, settings: Settings) -> None:
-    from crawler.broker.admin import unban
+    from crawler.broker import unban
 
     pardon = await unban(store.pool(settings.proxies.pool), args.names, args.site)
     revived = f", and revived {_proxies(pardon.revived)}" if pardon.revived else ""
@@ -115,7 +115,7 @@ async def _unban(store: "Store", args: Namespace, settings: Settings) -> None:
 
 async def _check(store: "Store", args: Namespace, settings: Settings) -> int:
     from crawler.base.logs import StatusLine, configure_logs
-    from crawler.broker.admin import choose_proxies
+    from crawler.broker import choose_proxies
     from crawler.download.proxy_check import DEFAULTS, Probe, check_proxies
 
     overrides = overrides_of(args) | {"proxies.direct": False}

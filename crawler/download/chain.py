@@ -98,7 +98,9 @@ class Chain:
     def count(self, response: Response) -> None:
         """Count a response that is no refusal."""
         status = response.status
-        self._count("ok" if status < 300 else "redirect" if status < 400 else "not_found" if status in MISSING else "error")
+        self._count(
+            "ok" if status < 300 else "redirect" if status < 400 else "not_found" if status in MISSING else "error"
+        )
 
     def refusal(self, verdict: Verdict, response: Response) -> Refused:
         """Count a refusal and keep its page for the monitor. Returns the exception to raise."""

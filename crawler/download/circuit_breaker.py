@@ -10,9 +10,7 @@ from math import ceil, inf
 from msgspec.structs import replace
 
 from crawler.base.aio import Alarm
-from crawler.broker.broker import Broker
-from crawler.broker.lease import Need
-from crawler.broker.notes import Health, Suspect
+from crawler.broker import Broker, Health, Need, Suspect
 
 SAMPLE = 20
 _ERRORS = 10

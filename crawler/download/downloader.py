@@ -220,7 +220,7 @@ class Downloader:
 
 
 class DownloadChain(Chain):
-    """The chain of a caller's request. Each hop must be allowed by the caller and by robots.txt, and keep its session."""
+    """The chain of a caller's request. The caller and robots.txt must allow each hop, and its session holds."""
 
     def __init__(self, downloader: Downloader, download: Download, need: Need) -> None:
         super().__init__(downloader.broker, downloader.sender, need, download.session.jar if download.session else None)

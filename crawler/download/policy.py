@@ -2,9 +2,7 @@
 
 from crawler.bans import Verdict
 from crawler.base.logs import get_logger, scrub
-from crawler.broker.broker import Broker
-from crawler.broker.lease import Lease
-from crawler.broker.notes import Suspect, Trouble
+from crawler.broker import Broker, Lease, Suspect, Trouble
 from crawler.download.circuit_breaker import CircuitBreaker
 from crawler.download.outcomes import Again, Fail, RetryState, backoff
 from crawler.download.prober import SHORT_QUARANTINE, Prober
@@ -32,7 +30,9 @@ def _digest(url: str) -> str:
 class FailurePolicy:
     """Decides whether a failed attempt was the fault of the proxy, the URL or the site, and what happens next."""
 
-    def __init__(self, engine: EngineSettings, stats: Stats, broker: Broker, health: CircuitBreaker, inquiry: Prober) -> None:
+    def __init__(
+        self, engine: EngineSettings, stats: Stats, broker: Broker, health: CircuitBreaker, inquiry: Prober
+    ) -> None:
         self._engine, self._stats = engine, stats
         self._broker, self._cooldowns, self._health, self._inquiry = broker, broker.cooldowns, health, inquiry
         self._working: set[str] = set()
@@ -147,7 +147,7 @@ class FailurePolicy:
             return history.refusals >= _REFUSALS_TO_DOUBT_NEW_IPS
         return history.refusals >= _REFUSALS_TO_DOUBT or (
             self._broker.pacer.configured(lease.site).quarantine > SHORT_QUARANTINE
-            and not self._broker.access.count_usable(lease.queue.need)
+            and not self._broker.access.count_usable(lease.need)
         )
 
     def _limited(self, lease: Lease, history: RetryState, reason: str, retry_after: float | None) -> Again | Fail:
@@ -173,7 +173,7 @@ class FailurePolicy:
             history.faults += 1
             self._working.discard(exit.id)
             return Again()
-        if exit and not self._health.of(lease.site).paused and self._broker.access.count_usable(lease.queue.need) > 1:
+        if exit and not self._health.of(lease.site).paused and self._broker.access.count_usable(lease.need) > 1:
             # "Cannot reach the site" is the proxy's fault only while other proxies have not said the same.
             if error.fault == "gateway" and history.faults < (1 if exit.id in self._working else _FREE_FAULTS):
                 history.faults += 1
@@ -193,7 +193,7 @@ class FailurePolicy:
 
     def _certificate_failed(self, lease: Lease, history: RetryState, reason: str) -> Again | Fail:
         """The proxy may be forging it. It is the site's own if other exits are shown a bad one too."""
-        others = self._broker.access.count_usable(lease.queue.need) > 1
+        others = self._broker.access.count_usable(lease.need) > 1
         if lease.exit and others and history.forgeries < _FALSE_CERTIFICATES:
             history.forgeries += 1
             self._note_blame(lease, history)
@@ -243,6 +243,6 @@ class FailurePolicy:
     ) -> None:
         self._serial += 1
         exit = lease.exit.id if lease.exit and rested else ""
-        left_tier = lease.queue.need.tier if escalated else None
+        left_tier = lease.need.tier if escalated else None
         suspect = Suspect(kind, reason, self._broker.clock.now(), exit, lease.warm, left_tier or "")
-        self._health.suspect(lease.queue.need, exit or f"{self._broker.membership.id} {self._serial}", suspect, wait)
+        self._health.suspect(lease.need, exit or f"{self._broker.membership.id} {self._serial}", suspect, wait)

@@ -9,9 +9,7 @@ from msgspec.structs import replace
 from crawler.base.aio import stop
 from crawler.base.errors import Banned
 from crawler.base.logs import get_logger
-from crawler.broker.broker import Broker
-from crawler.broker.exits import Exit
-from crawler.broker.notes import Health, Suspect
+from crawler.broker import Broker, Exit, Health, Suspect
 from crawler.download.chain import Chain, Refused
 from crawler.download.circuit_breaker import CircuitBreaker
 from crawler.download.routes import need_of

@@ -7,10 +7,7 @@ from msgspec import Struct
 
 from crawler.base.aio import together
 from crawler.base.errors import UsageError
-from crawler.broker.addresses import learn_ips
-from crawler.broker.admin import own_exits
-from crawler.broker.exits import Exit
-from crawler.broker.lease import LeaseLost, Need
+from crawler.broker import Exit, LeaseLost, Need, learn_ips, own_exits
 from crawler.download.chain import Chain, Refused
 from crawler.download.downloader import Downloader
 from crawler.download.hooks import Hooks
@@ -119,7 +116,9 @@ class _Check:
             if probe.result == "failed" and answered:
                 probe.result = "dead"
             for exit in self._slots[id]:
-                if probe.result == "dead" and not ((known := dead.get(exit.id)) and known.until > self._broker.clock.now()):
+                if probe.result == "dead" and not (
+                    (known := dead.get(exit.id)) and known.until > self._broker.clock.now()
+                ):
                     cooldowns.proxy_failed(exit, probe.reason)
                 elif probe.result in ("ok", "refused"):
                     cooldowns.revive(exit)

@@ -15,8 +15,7 @@ from crawler.bans import Robots, Verdict
 from crawler.bans.robots import MAX_SIZE
 from crawler.base.aio import persist, stop
 from crawler.base.logs import get_logger
-from crawler.broker.broker import Broker
-from crawler.broker.lease import LeaseLost, Need
+from crawler.broker import Broker, LeaseLost, Need
 from crawler.download.chain import PATIENCE, Chain, Refused, TooManyRedirects
 from crawler.download.outcomes import Postponed, Skipped, backoff
 from crawler.download.routes import tiers_of

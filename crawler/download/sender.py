@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from crawler import __version__
 from crawler.bans import Detector, Verdict, judge
+from crawler.base.version import __version__
 from crawler.broker import Lease, LeaseLost
 from crawler.download.hooks import SECRET_HEADERS, Hooks
 from crawler.reports.stats import Stats

@@ -2,10 +2,7 @@
 
 from msgspec import Struct, msgpack
 
-from crawler.broker.broker import Broker
-from crawler.broker.cooldowns import ban_key
-from crawler.broker.lease import Lease, Need
-from crawler.broker.notes import Binding
+from crawler.broker import Binding, Broker, Lease, Need, ban_key
 from crawler.download.outcomes import SessionLost
 from crawler.web import CookieJar
 

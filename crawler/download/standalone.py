@@ -86,7 +86,9 @@ class Sessions:
 
     def _load(self, name: str) -> Session:
         # Another program's session of the same name is another session.
-        return Session(self._broker, f"{self._broker.membership.id} {name}", self._kept.pop(name, (0, b""))[1], self._ttl)
+        return Session(
+            self._broker, f"{self._broker.membership.id} {name}", self._kept.pop(name, (0, b""))[1], self._ttl
+        )
 
 
 class StandaloneDownloader:

@@ -8,7 +8,7 @@ from typing import Any
 
 from crawler.base.errors import CrawlerError, StoreUnavailable, UsageError
 from crawler.base.logs import configure_logs
-from crawler.broker.sources import source_overrides
+from crawler.broker import source_overrides
 from crawler.engine.jobs.summary import Summary
 from crawler.engine.run import run
 from crawler.engine.running.plan import Plan, dated, make_spider, target_of
@@ -18,6 +18,7 @@ from crawler.settings.schema import LogSettings
 from crawler.spider import Spider
 
 Path = str | os.PathLike[str]
+
 
 class Crawl:
     """Await it for the summary, or iterate it for the items."""

@@ -8,9 +8,7 @@ from crawler.base.aio import first
 from crawler.base.errors import CrawlerError, UsageError
 from crawler.base.logs import redact_url
 from crawler.base.words import span
-from crawler.broker.cooldowns import ban_key
-from crawler.broker.lease import Need
-from crawler.broker.sources import load_sources
+from crawler.broker import Need, ban_key, load_sources
 from crawler.download import Again, Done, Download, Downloader, Fail, Postponed, Skipped
 from crawler.download.routes import need_of
 from crawler.download.standalone import open_downloader
@@ -74,7 +72,9 @@ class _SingleFetch:
                     raise self._failure(download.reason)
                 case Postponed():
                     for origin, delay in self._downloader.robots.troubles.items():
-                        raise self._failure(f"{origin}/robots.txt cannot be read (setting: robots.obey): {delay.reason}")
+                        raise self._failure(
+                            f"{origin}/robots.txt cannot be read (setting: robots.obey): {delay.reason}"
+                        )
 
     def _failure(self, reason: str) -> CrawlerError:
         return CrawlerError(f"Cannot fetch {redact_url(self._request.url)}: {reason}")

@@ -5,12 +5,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Literal, NamedTuple, get_args
 
-from crawler.broker.exits import Exit, Exits, decode_listings
-from crawler.broker.membership import fence_end
-from crawler.broker.notes import Cooldown
-from crawler.broker.pace import slowdown
-from crawler.broker.replica import PoolReplica
-from crawler.broker.samples import decode_samples
+from crawler.broker import Cooldown, Exit, Exits, PoolReplica, decode_listings, decode_samples, fence_end, slowdown
 from crawler.store import Pool
 
 ExitState = Literal["free", "leased", "session", "quarantined", "dead"]

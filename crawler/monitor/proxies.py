@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from crawler.broker.exits import Exit
+from crawler.broker import Exit
 from crawler.monitor.pool_snapshot import Census, ExitState, PoolWatcher, Recent
 from crawler.store import Store
 

@@ -125,7 +125,7 @@ class Listener:
         self.listening = False
         self._socket = self._bind()
         self.port = self._socket.getsockname()[1]
-        network.subscribe(self)
+        network.listeners.append(self)
         self.open()
 
     def open(self) -> None:

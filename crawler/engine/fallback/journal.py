@@ -16,7 +16,7 @@ from typing import Any, Self
 import msgpack
 
 from crawler.base.errors import StoreFull
-from crawler.broker.node import try_lock
+from crawler.broker import try_lock
 from crawler.settings import Settings
 from crawler.store.base import FORMAT, check_format
 from crawler.store.job import Commit, End, Entry

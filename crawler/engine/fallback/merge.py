@@ -4,7 +4,7 @@ from pathlib import Path
 
 from crawler.base.aio import persist
 from crawler.base.logs import get_logger
-from crawler.broker.replica import write_notes
+from crawler.broker import write_notes
 from crawler.engine.fallback.journal import Journal
 from crawler.engine.working.frontier import Frontier
 from crawler.store import Pool

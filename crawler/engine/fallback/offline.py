@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from crawler.base.aio import together
 from crawler.base.errors import StoreFull
 from crawler.base.logs import get_logger
-from crawler.broker import Node, PoolReplica
-from crawler.broker.broker import Broker, Share
+from crawler.broker import Broker, Node, PoolReplica, Share
 from crawler.download import Downloader
 from crawler.engine.fallback.journal import Journal, journal_folder
 from crawler.engine.fallback.merge import merge_journals
@@ -105,7 +104,7 @@ class Fallback:
         while lifeline.error:
             await asyncio.sleep(_CHECK)
         self.spent = False
-        # The store has not heard when this share's exits last sent, so they wait out an interval before the fence lifts.
+        # The store has not heard when this share's exits last sent, so the fence stays for one more interval.
         await together(self._merge_orphans(), asyncio.sleep(self._broker.longest_gap))
         lifeline.suspended = False
         self._frontier.hold("fallback", None)

@@ -11,7 +11,7 @@ from msgspec import json, msgpack, to_builtins
 from crawler.base.errors import UsageError
 from crawler.base.logs import get_logger, redact_arguments, redact_url
 from crawler.base.words import span
-from crawler.broker.admin import end_sessions
+from crawler.broker import end_sessions
 from crawler.outputs import Output
 from crawler.reports.records import JobInfo, info_of
 from crawler.settings import Settings

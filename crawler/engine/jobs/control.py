@@ -10,7 +10,7 @@ from msgspec import Struct
 from crawler.base.errors import UsageError
 from crawler.base.logs import redact_arguments, redact_url
 from crawler.base.words import counted, some
-from crawler.broker.replica import FOREVER
+from crawler.broker import FOREVER
 from crawler.engine.jobs.choosing import find_job, free_exits
 from crawler.engine.working.callbacks import entry_of
 from crawler.engine.working.hooks import SpiderHooks

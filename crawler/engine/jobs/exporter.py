@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from crawler.base.errors import OutputError
 from crawler.base.logs import get_logger
-from crawler.broker.node import host_realm
+from crawler.broker import host_realm
 from crawler.outputs import Output
 from crawler.settings import Settings
 from crawler.store import Job
@@ -37,7 +37,7 @@ async def _in_thread(work: Callable[[], T]) -> T:
 
 
 class Exporter:
-    """Moves items from the job's log to one output, a batch at a time. Each batch is acknowledged once it is written."""
+    """Moves items from the job's log to one output, a batch at a time. Each is acknowledged once it is written."""
 
     def __init__(self, output: Output, job: Job, uid: str, settings: Settings, overwrite: bool = False) -> None:
         self.output, self.name, self.written = output, "", 0

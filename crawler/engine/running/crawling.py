@@ -39,7 +39,9 @@ async def crawl_job(launch: Launch, stopper: Stopper) -> str:
         sender = await stack.enter_async_context(aclosing(Sender(settings, hooks, stats)))
         callbacks = CallbackRunner(spider, hooks, stats)
         window = settings.cluster.fallback_window if settings.redis.url else 0
-        broker = Broker(launch.pool, node, uid, settings, capacity=settings.engine.concurrency, window=window, clock=clock)
+        broker = Broker(
+            launch.pool, node, uid, settings, capacity=settings.engine.concurrency, window=window, clock=clock
+        )
         frontier = Frontier(launch.job, uid, node.member, settings, stats, keep_alive)
         downloader = Downloader(
             broker, sender, keep_alive=keep_alive, notes=launch.job, queued=lambda: frontier.reply.pending
@@ -69,7 +71,9 @@ async def _run(launch: Launch, stopper: Stopper, worker: Worker, seeder: Seeder,
         watchdog = Watchdog(frontier, worker.downloader, fallback, reporter, launch.state)
         duties = [seeder.run(), reporter.run(), *([fallback.run()] if fallback else [])]
         duties += [keep_exporting(exporter, frontier, settings) for exporter in launch.exporters]
-        end = await first(worker.broken(), watchdog.run(), frontier.over.wait(), stopper.asked.wait(), together(*duties))
+        end = await first(
+            worker.broken(), watchdog.run(), frontier.over.wait(), stopper.asked.wait(), together(*duties)
+        )
         return end if isinstance(end, str) else ""
     finally:
         over = frontier.over.is_set()

@@ -7,9 +7,7 @@ from typing import NamedTuple
 from crawler.bans import Detector
 from crawler.base.errors import UsageError
 from crawler.base.logs import get_logger, hide_secret_arguments
-from crawler.broker.access import no_exit_error
-from crawler.broker.exits import Exits
-from crawler.broker.sources import load_sources
+from crawler.broker import Exits, load_sources, no_exit_error
 from crawler.download.routes import checked_tiers
 from crawler.engine.jobs.choosing import open_job
 from crawler.engine.jobs.exporter import Exporter, place_of
@@ -43,7 +41,7 @@ class Launch(NamedTuple):
 
 async def check_pool(pool: Pool, spider: Spider) -> None:
     """Raise if the pool cannot serve what the spider declares."""
-    proxies, country = spider.config.proxies(spider)
+    proxies, country = spider.config.proxies, spider.country and spider.country.lower()
     exits, tiers = Exits(await pool.sources()), checked_tiers(spider.tier)
     if proxies.direct or not (exits.given or country or any(tiers)):
         return

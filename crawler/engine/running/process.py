@@ -77,5 +77,3 @@ async def _close_job(launch: Launch) -> JobState:
         with suppress(StoreUnavailable):
             await launch.job.retire(int(settings.job.keep * 1000))
     return state
-
-

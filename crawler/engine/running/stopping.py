@@ -41,7 +41,9 @@ class Stopper:
     def hung(self) -> None:
         """Called from another thread when a callback has blocked the event loop for too long."""
         if self._owns_process:
-            get_logger().error("A callback has blocked this process for longer than engine.callback_timeout, so it exits")
+            get_logger().error(
+                "A callback has blocked this process for longer than engine.callback_timeout, so it exits"
+            )
             os._exit(_HUNG)
 
     def listen(self) -> None:

@@ -4,12 +4,7 @@ from itertools import islice
 from statistics import mode
 from time import monotonic
 
-from crawler.broker import Broker
-from crawler.broker.cooldowns import ban_key
-from crawler.broker.membership import fence_end
-from crawler.broker.notes import Pace
-from crawler.broker.pace import slowdown
-from crawler.broker.wait_queue import WaitQueue
+from crawler.broker import Broker, Pace, WaitQueue, ban_key, fence_end, slowdown
 from crawler.download import Downloader
 from crawler.reports.records import Wait
 
@@ -21,7 +16,9 @@ _LATELY = 2000
 def waits_of(downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
     """The most telling few. `no_exit` is what the pool last lacked, and when."""
     broker, now = downloader.broker, downloader.broker.clock.now()
-    waits = [Wait("robots", site, why, until) for site, why, until in islice(downloader.robots.troubles.values(), _MOST)]
+    waits = [
+        Wait("robots", site, why, until) for site, why, until in islice(downloader.robots.troubles.values(), _MOST)
+    ]
     if no_exit[1] > monotonic() - _LATELY / 1000:
         waits.append(Wait("no_exit", "", no_exit[0]))
     for site in downloader.breaker.troubled:

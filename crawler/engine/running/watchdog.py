@@ -32,9 +32,15 @@ def over_budget(settings: Settings, *counters: dict[str, int]) -> str:
 class Watchdog:
     """Checks the job's limits and its progress every second, and logs why it is waiting when nothing moves."""
 
-    def __init__(self, frontier: Frontier, downloader: Downloader, fallback: Fallback | None, reporter: Reporter, state: JobState) -> None:
+    def __init__(
+        self, frontier: Frontier, downloader: Downloader, fallback: Fallback | None, reporter: Reporter, state: JobState
+    ) -> None:
         self._frontier, self._fallback, self._reporter, self._state = frontier, fallback, reporter, state
-        self._breaker, self._settings, self._stats = downloader.breaker, downloader.sender.settings, downloader.sender.stats
+        self._breaker, self._settings, self._stats = (
+            downloader.breaker,
+            downloader.sender.settings,
+            downloader.sender.stats,
+        )
         age = (state.now - state.created) / 1000
         self._deadline = monotonic() + (self._settings.job.max_time or inf) - age
         self._mark: object = None

@@ -9,7 +9,7 @@ from time import monotonic
 from crawler.base.aio import Alarm, persist, together
 from crawler.base.errors import CrawlerError, StoreUnavailable
 from crawler.base.logs import get_logger
-from crawler.broker.heartbeat import Lifeline
+from crawler.broker import Lifeline
 from crawler.engine.working.lanes import Lanes, Ticket
 from crawler.reports.stats import Stats
 from crawler.settings import Settings

@@ -141,7 +141,9 @@ class RequestProcessor:
             return await self._fail(download, reason)
         session.restart()
         try:
-            result = await self._call(lambda: self._spider.session_lost(Failure(request, reason, download.response)), request)
+            result = await self._call(
+                lambda: self._spider.session_lost(Failure(request, reason, download.response)), request
+            )
         except Exception:
             session.end(reason)
             raise

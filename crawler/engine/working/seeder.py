@@ -5,8 +5,7 @@ import traceback
 
 from crawler.base.errors import CrawlerError, StoreError, UsageError
 from crawler.base.logs import get_logger, scrub
-from crawler.broker import Access
-from crawler.broker.lease import NoExit
+from crawler.broker import Access, NoExit
 from crawler.download import Hooks
 from crawler.download.routes import need_of
 from crawler.engine.working.callbacks import CallbackResult, CallbackRunner
