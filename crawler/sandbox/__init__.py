@@ -4,6 +4,7 @@ from crawler.sandbox.farm import FarmProxy, Gateway, RotatingGateway
 from crawler.sandbox.messages import Handler, Reply, Visit
 from crawler.sandbox.record import Record
 from crawler.sandbox.sandbox import Sandbox
+from crawler.sandbox.scripted import Scripts
 from crawler.sandbox.shop import Shop
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Reply",
     "RotatingGateway",
     "Sandbox",
+    "Scripts",
     "Shop",
     "Visit",
 ]
