@@ -55,7 +55,7 @@ class Connection(asyncio.Protocol):
         self._transport.write(request)
         try:
             await self._wait(answer, time_left, patience)
-            return answer.body(reset=isinstance(self._cause_of_loss, ConnectionResetError))
+            return answer.body(reset=self._cause_of_loss is not None)
         except FetchError:
             # A browser follows a redirect whatever becomes of its body, which is read only to keep the connection.
             if not _is_redirect(answer):

@@ -5,6 +5,7 @@ import gzip
 import random
 import tracemalloc
 import zlib
+from contextlib import suppress
 
 import brotli
 import pytest
@@ -225,3 +226,25 @@ async def test_a_trips_own_timeout_bounds_every_silence_but_not_the_whole(serve,
         ("network", False),
         ("gateway", False),
     ]
+
+
+async def test_a_body_may_end_with_a_close_that_tls_did_not_announce(serve, tls, client):
+    async def script(peer):
+        await once(b"HTTP/1.0 200 OK\r\n\r\npage")(peer)
+        await asyncio.sleep(0.05)
+        peer.writer.transport.abort()
+
+    assert (await client.get((await serve(script, tls=tls)).url)).body == b"page"
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.integers(0, 120), st.binary(max_size=4), st.integers(1, 40), st.sampled_from(CODINGS))
+def test_a_damaged_answer_gives_a_body_or_a_fetch_error(at, damage, step, coding):
+    data = coding[1](b"page")
+    reply = CHUNKED[:-2] + f"Content-Encoding: {coding[0]}\r\n\r\n{len(data):x}\r\n".encode() + data + b"\r\n0\r\n\r\n"
+    reply = reply[:at] + damage + reply[at + 1 :]
+    read = Answer(LimitSettings(), head_only=False)
+    with suppress(FetchError):
+        for start in range(0, len(reply), step):
+            read.feed(reply[start : start + step])
+        assert not read.status or isinstance(read.body(), bytes)
