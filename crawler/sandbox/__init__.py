@@ -1,6 +1,8 @@
 """A shop and a farm of proxies on loopback, for the demo, benchmarks and tests, yours included."""
 
+from crawler.sandbox import answers
 from crawler.sandbox.farm import FarmProxy, Gateway, RotatingGateway
+from crawler.sandbox.faults import Fault, log_normal
 from crawler.sandbox.messages import Handler, Reply, Visit
 from crawler.sandbox.record import Record
 from crawler.sandbox.sandbox import Sandbox
@@ -9,6 +11,7 @@ from crawler.sandbox.shop import Shop
 
 __all__ = [
     "FarmProxy",
+    "Fault",
     "Gateway",
     "Handler",
     "Record",
@@ -18,4 +21,6 @@ __all__ = [
     "Scripts",
     "Shop",
     "Visit",
+    "answers",
+    "log_normal",
 ]

@@ -29,8 +29,12 @@ class _Controlled(Forwarder):
         """Drop its connections and refuse new ones."""
         self._become(dead=True)
 
-    def refuse(self, status: int = 503) -> None:
-        """Drop its connections, and answer each tunnel or request with its own error page."""
+    def refuse(self, status: int = 503, headers: Mapping[str, str] | None = None) -> None:
+        """Drop its connections, and answer each tunnel or request with its own error page.
+
+        `headers` take the place of its `Proxy-Status`, so `{}` leaves the answer unmarked.
+        """
+        self.refusal_headers = headers
         self._become(refusal=status)
 
     def hang(self) -> None:

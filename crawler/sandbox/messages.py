@@ -69,10 +69,12 @@ class Reply:
     verdict: str = "ok"
     """The label under which the record counts it."""
     delay: float = 0.0
-    """Seconds on top of the shop's latency."""
+    """Seconds on top of the shop's latency. With `math.inf`, it is never sent."""
     close: bool = False
     raw: bytes | None = None
     """Send exactly these bytes in place of all the above, and close. Empty: just hang up."""
+    reset: bool = False
+    """Send nothing, and reset the connection."""
 
     @classmethod
     def json(cls, value: Any, status: int = 200, **options: Any) -> "Reply":

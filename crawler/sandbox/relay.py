@@ -23,6 +23,7 @@ class Forwarder:
         self.dead = False
         self.hanging = False
         self.refusal: int | None = None
+        self.refusal_headers: Mapping[str, str] | None = None
         self.connections = 0
         """Connections accepted."""
         self.tunnels = 0
@@ -110,7 +111,7 @@ class Client(RequestReader):
             proxy.failed_logins += 1
             return self._refuse(407, "http_request_denied")
         if proxy.refusal:
-            return self._refuse(proxy.refusal, "proxy_internal_error")
+            return self._refuse(proxy.refusal, "proxy_internal_error", proxy.refusal_headers)
         try:
             host, port, path = _split_target(head)
         except ValueError:
@@ -160,9 +161,9 @@ class Client(RequestReader):
             self.upstream = None
             upstream.transport.close()
 
-    def _refuse(self, status: int, error: str) -> None:
-        """Answer with the proxy's own error, marked as such by RFC 9209."""
-        headers = {"Proxy-Status": f"sandbox; error={error}"}
+    def _refuse(self, status: int, error: str, marks: Mapping[str, str] | None = None) -> None:
+        """Answer with the proxy's own error, marked as such by RFC 9209 unless other `marks` are given."""
+        headers = {"Proxy-Status": f"sandbox; error={error}"} if marks is None else dict(marks)
         if status == 407:
             headers["Proxy-Authenticate"] = 'Basic realm="sandbox"'
         body = f"<html><head><title>Proxy error</title></head><body>{status}: {error}</body></html>".encode()

@@ -3,27 +3,16 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
 from crawler.base.errors import UsageError
-from crawler.sandbox import catalogue
+from crawler.sandbox import accounts, catalogue
+from crawler.sandbox.answers import CAPTCHA_PAGE, DENIED_PAGE, notice
+from crawler.sandbox.faults import Fault
 from crawler.sandbox.messages import Handler, Reply, Visit
 from crawler.sandbox.record import Record
 from crawler.sandbox.sessions import SessionFlow
-
-
-def _notice(title: str, text: str = "") -> str:
-    return f"<!doctype html><html><head><title>{title}</title></head><body><h1>{title}</h1>{text}</body></html>"
-
-
-_DENIED = _notice("Access denied", "<p>You do not have permission to view this page.</p>")
-_CAPTCHA = _notice(
-    "Are you a robot?",
-    "<p>We have detected unusual traffic from your network. Solve the captcha to continue.</p>"
-    '<form action="/captcha" method="post"><img src="/captcha.png" alt="captcha">'
-    '<input name="captcha"><button>I am not a robot</button></form>',
-)
 
 
 @dataclass(eq=False, slots=True)
@@ -52,11 +41,17 @@ class Shop:
     """Paths that give everyone 403."""
     outage: int | None = None
     """The status that every request gets."""
+    faults: list[Fault] = field(default_factory=list)
+    """Tried in order on each visit that the defences above let through."""
+    rewrite: Callable[[Visit, bytes], bytes] | None = None
+    """Changes the body of each listing and product page."""
     robots: str | bytes | None = "User-agent: *\nDisallow:\n"
     """None: robots.txt is a 404."""
     session_steps: int = 5
-    ban_page: str | bytes = field(default=_DENIED, repr=False)
-    captcha_page: str | bytes = field(default=_CAPTCHA, repr=False)
+    password: str = field(default="sesame", repr=False)
+    """What `/login` accepts."""
+    ban_page: str | bytes = field(default=DENIED_PAGE, repr=False)
+    captcha_page: str | bytes = field(default=CAPTCHA_PAGE, repr=False)
     handler: Handler | None = None
     """Asked first about each visit that the defences let through. It runs in the sandbox's thread."""
 
@@ -83,17 +78,17 @@ class Shop:
         return self.latency(visit) if callable(self.latency) else self.latency
 
     def refusal(self, visit: Visit, record: Record) -> Reply | None:
-        """The answer of the defences, or None if they let the visit through."""
+        """The answer of the defences or of a fault, or None if they let the visit through."""
         ip = visit.ip
         if self.outage:
-            return Reply(_notice("Service Unavailable"), self.outage, verdict="outage")
+            return Reply(notice("Service Unavailable"), self.outage, verdict="outage")
         if self._ban_ends.get(ip, math.inf) <= visit.arrived:
             del self._ban_ends[ip]
             self.banned.discard(ip)
         if ip not in self.banned and self._over_limit(visit):
             if self.on_limit == 429:
                 headers = {} if self.retry_after is None else {"Retry-After": str(self.retry_after)}
-                return Reply(_notice("Too Many Requests"), 429, headers, verdict="limited")
+                return Reply(notice("Too Many Requests"), 429, headers, verdict="limited")
             self.banned.add(ip)
             self._ban_ends[ip] = visit.arrived + self.ban_time
             record.bans += 1
@@ -103,6 +98,9 @@ class Shop:
             return Reply(self.captcha_page, verdict="captcha")
         if visit.path in self.forbidden:
             return Reply(self.ban_page, 403, verdict="forbidden")
+        for fault in self.faults:
+            if reply := fault.strike(visit):
+                return reply
         return None
 
     def page(self, visit: Visit, record: Record, scheme: str) -> Reply:
@@ -117,9 +115,15 @@ class Shop:
                 return Reply(f"{visit.ip}\n", content_type="text/plain")
             case "/echo":
                 return _echo(visit)
+            case "/login" | "/account":
+                return accounts.serve(visit, self.password)
             case path if path.startswith("/session/"):
                 return self._sessions.serve(visit, self.session_steps, record)
-        return pages.serve(visit)
+        page = pages.serve(visit)
+        if self.rewrite and page.status == 200:
+            body = page.body if isinstance(page.body, bytes) else str(page.body).encode()
+            return replace(page, body=self.rewrite(visit, body))
+        return page
 
     def _over_limit(self, visit: Visit) -> bool:
         if self.limit is None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import socket
+import struct
 import time
 from collections.abc import AsyncIterable, Awaitable, Coroutine
 from typing import Any
@@ -14,6 +16,8 @@ from crawler.sandbox.wire import Head, RequestReader, reply_head
 
 
 class Storefront(RequestReader):
+    """Serves one client's requests, one at a time, and tells the record of each."""
+
     def __init__(self, network: Network, shop: Shop, record: Record, scheme: str) -> None:
         super().__init__(network)
         self._shop, self._record, self._scheme = shop, record, scheme
@@ -85,7 +89,9 @@ class Storefront(RequestReader):
         close = reply.close or not self._keep_alive
         try:
             body = reply.body.encode(errors="surrogateescape") if isinstance(reply.body, str) else reply.body
-            if reply.raw is not None:
+            if reply.reset:
+                self._reset(reply.verdict)
+            elif reply.raw is not None:
                 self._finish(None, reply.verdict, reply.raw, close=True)
             elif isinstance(body, bytes):
                 head = reply_head(reply, len(body), close)
@@ -106,6 +112,14 @@ class Storefront(RequestReader):
             await self._writable.wait()
             await asyncio.sleep(0)  # An endless body must not hold the loop.
         self._finish(reply.status, reply.verdict, b"0\r\n\r\n", close)
+
+    def _reset(self, verdict: str) -> None:
+        if not self.transport.is_closing():
+            self._end(None, verdict)
+            # Closing a socket that may not linger sends RST in place of FIN.
+            no_linger = struct.pack("ii", 1, 0)
+            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+            self.transport.abort()
 
     def _fail(self, error: Exception) -> None:
         self._record.errors.append(error)
