@@ -15,6 +15,7 @@ MAX_PER_DOMAIN = 180
 MAX_COOKIES = 600
 _MAX_AGE = 400 * 86400
 
+_PREFIXES = ("__secure-", "__host-")
 _BLANK = " \t"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SECONDS = re.compile(r"-?[0-9]+")
@@ -82,7 +83,7 @@ class CookieJar:
             and not cookie.expired(now)
         ]
         due.sort(key=lambda cookie: -len(cookie.path))
-        return "; ".join(f"{cookie.name}={cookie.value}" for cookie in due) or None
+        return "; ".join(f"{cookie.name}={cookie.value}" if cookie.name else cookie.value for cookie in due) or None
 
     def reset(self, cookies: Iterable[Cookie]) -> None:
         """Hold these cookies and no others."""
@@ -126,7 +127,12 @@ class CookieJar:
 def _parse(line: str, url: str, now: float) -> Cookie | None:
     pair, *attributes = line.split(";")
     name, equals, value = (part.strip(_BLANK) for part in pair.partition("="))
-    if not (name and equals) or len(name) + len(value) > MAX_COOKIE or _CONTROL.search(line):
+    if not equals:
+        name, value = "", name
+    # A cookie with no name comes back as its value alone, which must not pass for another cookie.
+    if not name and (not value or "=" in value or value.lower().startswith(_PREFIXES)):
+        return None
+    if len(name) + len(value) > MAX_COOKIE or _CONTROL.search(line):
         return None
 
     default_path = _path_of(url).rpartition("/")[0] or "/"

@@ -51,8 +51,20 @@ def test_a_cookie_expires_while_stored(monkeypatch):
     assert jar.header(URL) == "b=1"
 
 
+@pytest.mark.parametrize(
+    ("lines", "header"),
+    [
+        (["a=1", "k7f3"], "a=1; k7f3"),
+        ([" old ; HttpOnly", "a=", "=new"], "new; a="),
+        (["a=1", "k7f3", "k7f3; Max-Age=0"], "a=1"),
+    ],
+)
+def test_a_cookie_with_no_name_returns_as_its_value(lines, header):
+    assert jar_with(*lines).header(URL) == header
+
+
 def test_junk_is_ignored():
-    assert not jar_with("", "novalue", "=x", "a=b\rc", "big=" + "x" * 5000)
+    assert not jar_with("", "=", "; Path=/", "=a=b", "__Host-x", "a=b\rc", "big=" + "x" * 5000)
 
 
 def test_the_jar_is_bounded():
