@@ -3,14 +3,22 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from crawler.html import nesting
 
-_WRAPPER = re.compile(r"\A(?:[\s/*]|<!--|<!\[CDATA\[)+")
-_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[\]}])', re.S)
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
+# An HTML comment that holds the data itself is only a wrapper.
+_PADDING = re.compile(
+    rf"""({_STRING}) | /\*.*?(?:\*/|\Z) | //(?:[ \t]*<!\[CDATA\[|(?=[ \t]*<!--)|[^\r\n]*)
+      | <!--(?![\s/]*[\[{{]\s*["{{])(?:(?!<!--).)*?--> | <!-- | --> | <!\[CDATA\[ | \ufeff""",
+    re.S | re.X,
+)
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])", re.S)
+_BETWEEN_VALUES = re.compile(r"[\s,;]*")
 
 
 def loads(text: str, max_nesting: int) -> Any:
@@ -42,12 +50,21 @@ def linked_data(scripts: Iterable[str], kind: str | None, max_nesting: int) -> l
 
 
 def _load_script(script: str, max_nesting: int) -> Any:
-    text = _TRAILING_COMMA.sub(lambda match: match[1] or "", _WRAPPER.sub("", script))
+    """The script's values, up to the first that is broken."""
+    with suppress(ValueError):
+        return loads(script, max_nesting)
+    text = _TRAILING_COMMA.sub(_keep_string, _PADDING.sub(_keep_string, script))
     nesting.check_json(text.encode(errors="replace"), max_nesting)
-    try:
-        return json.JSONDecoder(strict=False).raw_decode(text)[0]
-    except (ValueError, RecursionError):
-        return None
+    values, position, decoder = [], 0, json.JSONDecoder(strict=False)
+    with suppress(ValueError, RecursionError):
+        while gap := _BETWEEN_VALUES.match(text, position):
+            value, position = decoder.raw_decode(text, gap.end())
+            values.append(value)
+    return values
+
+
+def _keep_string(match: re.Match[str]) -> str:
+    return match[1] or " "
 
 
 def _types(value: dict[str, Any]) -> list[str]:
