@@ -1,87 +1,68 @@
 """Scrapy's dialect of CSS, run on lexbor.
 
-Lexbor matches each selector where it can. This module adds `::text`, `::attr()`, `:contains()` and `:scope`,
+Lexbor matches each selector where it can. This module adds `::text`, `::attr()`, `:scope` and some pseudo-classes,
 and keeps a nested query from matching through the ancestors of the element that it starts from.
 """
 
-import re
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborNode
 
-from crawler.base.errors import UsageError
+from crawler.html import states
+from crawler.html.css_syntax import Path, Step, Test, compile_query
+from crawler.html.parsing import Elements
 
 Match = LexborNode | str
 
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_TOKEN = re.compile(rf"{_STRING}|\\[0-9a-fA-F]{{1,6}} ?|\\.|\s*[,>+~]\s*|\s+|.", re.S)
-_PSEUDO = re.compile(r"""::(?:text|attr\(\s*["']?([^\s"')]+)["']?\s*\))$""", re.I)
-_CONTAINS = re.compile(rf"(:not\()?:contains\(\s*({_STRING}|[^\s\"')]+)\s*\)(?(1)\))")
-_NOT_EQUAL = re.compile(rf"{_STRING}|\[([^\]!=\"']+)!=({_STRING}|[^\]]*)\]")
-_ESCAPE = re.compile(r"\\(?:([0-9a-fA-F]{1,6}) ?|(.))")
-_ROW = re.compile(r"tr(?![\w-])", re.I)
-_SECTION = re.compile(r"tbody|thead|tfoot", re.I)
 
+def select(scope: LexborNode, query: str, *, is_root: bool, elements: Elements | None = None) -> list[Match]:
+    """Elements, texts and attribute values at or under `scope`, each once, in document order.
 
-class _Step(NamedTuple):
-    combinator: str
-    compound: str
-    texts: tuple[tuple[str, bool], ...]
-    """For each `:contains()`, its text and whether the element must have it or lack it."""
-
-
-class _Path(NamedTuple):
-    steps: tuple[_Step, ...]
-    native: str | None
-    """The whole path for lexbor, if it needs no help."""
-    text: bool
-    attribute: str | None
-    deep: bool
-    """Whether the pseudo-element applies to everything within a match, as in `div ::text`."""
-
-
-def select(scope: LexborNode, query: str, *, is_root: bool) -> list[Match]:
-    """Elements, texts and attribute values at or under `scope`, each once, in document order."""
+    `elements` are all those of the scope, if they have been listed.
+    """
     paths = compile_query(query)
     if len(paths) > 1:
-        return _select_group(scope, paths, is_root)
+        return _select_group(scope, paths, is_root, elements)
     path = paths[0]
-    nodes = _nodes(scope, path, is_root)
+    nodes = _nodes(scope, path, is_root, elements)
     if path.text:
         return [node.text_content or "" for node in nodes]
-    if path.attribute:
-        return [node.attrs.sget(path.attribute) for node in nodes]
+    if name := path.attribute:
+        return [value for node in nodes if (value := node.attrs.sget(name, None)) is not None]
     return list(nodes)
 
 
-def _select_group(scope: LexborNode, paths: tuple[_Path, ...], is_root: bool) -> list[Match]:
+def _select_group(scope: LexborNode, paths: tuple[Path, ...], is_root: bool, elements: Elements | None) -> list[Match]:
     found: dict[tuple[int, str], Match] = {}
     for path in paths:
-        for node in _nodes(scope, path, is_root):
-            if path.attribute:
-                found[node.mem_id, path.attribute] = node.attrs.sget(path.attribute)
-            else:
+        for node in _nodes(scope, path, is_root, elements):
+            if not path.attribute:
                 found[node.mem_id, ""] = (node.text_content or "") if path.text else node
+            elif path.attribute in node.attrs:
+                found[node.mem_id, path.attribute] = node.attrs.sget(path.attribute)
     if len(found) < 2:
         return list(found.values())
     order = _order(scope, {key[0] for key in found})
     return [found[key] for key in sorted(found, key=lambda key: (order[key[0]], bool(key[1])))]
 
 
-def _nodes(scope: LexborNode, path: _Path, is_root: bool) -> list[LexborNode]:
+def _nodes(scope: LexborNode, path: Path, is_root: bool, elements: Elements | None) -> list[LexborNode]:
     """The text nodes that a path selects, or else the elements."""
-    native = path.native if is_root or len(path.steps) == 1 else None
-    nodes = _find(scope, native) if native else _walk(scope, path.steps)
+    nodes = _elements(scope, path, is_root, elements)
     if path.deep:
         nodes = [inner for node in _outermost(scope, nodes) for inner in node.traverse(include_text=True)]
         if path.text:
             return [node for node in nodes if node.is_text_node]
         nodes = [node for node in nodes if node.is_element_node]
-    if path.attribute:
-        return [node for node in nodes if path.attribute in node.attrs]
     return _own_texts(scope, nodes) if path.text else nodes
+
+
+def _elements(scope: LexborNode, path: Path, is_root: bool, elements: Elements | None) -> list[LexborNode]:
+    if elements and path.by_name and (nodes := elements.named(path.by_name[0])) is not None:
+        needed = path.by_name[1]
+        return [node for node in nodes if needed in node.attrs] if needed and needed != path.attribute else nodes
+    native = path.native if is_root or len(path.steps) == 1 else None
+    return _find(scope, native) if native else _walk(scope, path.steps)
 
 
 def _own_texts(scope: LexborNode, nodes: list[LexborNode]) -> list[LexborNode]:
@@ -96,8 +77,9 @@ def _own_texts(scope: LexborNode, nodes: list[LexborNode]) -> list[LexborNode]:
                 has_elements = True
             child = child.next
     # Where one match is inside another, their texts interleave.
-    if has_elements and len(_outermost(scope, nodes)) < len(nodes):
-        return _sorted(scope, texts)
+    if has_elements and len(outermost := _outermost(scope, nodes)) < len(nodes):
+        wanted = {text.mem_id for text in texts}
+        return [node for top in outermost for node in top.traverse(include_text=True) if node.mem_id in wanted]
     return texts
 
 
@@ -124,9 +106,9 @@ def _outermost(scope: LexborNode, nodes: list[LexborNode]) -> list[LexborNode]:
     return outermost
 
 
-def _walk(scope: LexborNode, steps: tuple[_Step, ...]) -> list[LexborNode]:
+def _walk(scope: LexborNode, steps: tuple[Step, ...]) -> list[LexborNode]:
     nodes = [scope]
-    for combinator, compound, texts in steps:
+    for combinator, compound, tests in steps:
         if compound == ":scope":
             pass
         elif not combinator:
@@ -139,8 +121,41 @@ def _walk(scope: LexborNode, steps: tuple[_Step, ...]) -> list[LexborNode]:
             nodes = [x for top in _outermost(scope, nodes) for x in _find(top, compound) if x.mem_id != top.mem_id]
             if combinator == ">":
                 nodes = [node for node in nodes if node.parent and node.parent.mem_id in parents]
-        for text, wanted in texts:
-            nodes = [node for node in nodes if (text in node.text()) == wanted]
+        for test in tests:
+            nodes = _passing(nodes, test)
+    return nodes
+
+
+def _passing(nodes: list[LexborNode], test: Test) -> list[LexborNode]:
+    match test.name:
+        case "contains":
+            return [node for node in nodes if test.texts[0] in node.text()]
+        case "lang":
+            return [node for node in nodes if states.is_in_language(node, test.texts)]
+        case "enabled":
+            return list(filter(states.is_enabled, nodes))
+        case "disabled":
+            return list(filter(states.is_disabled, nodes))
+        case "has":
+            return [node for node in nodes if any(_walk(node, path.steps) for path in test.paths)]
+        case "is" | "where" | "matches" | "not":
+            matching = {node.mem_id for path in test.paths for node in _matching(nodes, path.steps)}
+            return [node for node in nodes if (node.mem_id in matching) != (test.name == "not")]
+    # Nothing has been visited or focused in a page that nobody has looked at.
+    return []
+
+
+def _matching(nodes: list[LexborNode], steps: tuple[Step, ...]) -> list[LexborNode]:
+    """Elements that match a path, among which are all of `nodes` that do."""
+    if not nodes:
+        return nodes
+    if len(steps) > 1:
+        root = nodes[0].parser.root
+        return _walk(root, steps) if root else []
+    if steps[0].compound != "*":
+        nodes = [node for node in nodes if _is(node, steps[0].compound)]
+    for test in steps[0].tests:
+        nodes = _passing(nodes, test)
     return nodes
 
 
@@ -190,94 +205,3 @@ def _order(scope: LexborNode, wanted: set[int]) -> dict[int, int]:
                     return order
         top = top.next
     return order
-
-
-@lru_cache(maxsize=1024)
-def compile_query(query: str) -> tuple[_Path, ...]:
-    """Raises UsageError, naming the selector, if it is not valid."""
-    try:
-        written = _split(_NOT_EQUAL.sub(_negate, query.strip()))
-        paths = tuple(_compile_path(each) for parts in written for each in _with_tbody(parts))
-        probe = LexborHTMLParser("")
-        for path in paths:
-            for step in path.steps:
-                if step.compound != ":scope":
-                    probe.css(step.compound)
-    except (SelectolaxError, ValueError):
-        hint = "use .xpath() for XPath" if query.startswith(("/", "./")) else "check its brackets and quotes"
-        raise UsageError(
-            f"{query!r} is not a valid CSS selector: {hint}. It may end in ::text or ::attr(name)"
-        ) from None
-    return paths
-
-
-def _negate(match: re.Match[str]) -> str:
-    return f":not([{match[1]}={match[2]}])" if match[1] else match[0]
-
-
-def _split(query: str) -> list[list[str]]:
-    """Each comma-separated path as compound, combinator, compound and so on."""
-    paths = [[""]]
-    depth = 0
-    for token in _TOKEN.findall(query):
-        depth += (token in "([") - (token in ")]")
-        mark = token.strip() or " "
-        if depth or mark not in (",", ">", "+", "~", " "):
-            paths[-1][-1] += token
-        elif mark == ",":
-            paths.append([""])
-        else:
-            paths[-1] += [mark, ""]
-    if depth:
-        raise ValueError("unbalanced brackets")
-    return paths
-
-
-def _with_tbody(parts: list[str]) -> list[list[str]]:
-    """`table > tr` is what the source says, but the parser puts a <tbody> between them."""
-    spellings = [parts]
-    for at in reversed(range(2, len(parts), 2)):
-        if parts[at - 1] == ">" and _ROW.match(parts[at]) and not _SECTION.match(parts[at - 2]):
-            spellings += [[*each[:at], "tbody", ">", *each[at:]] for each in spellings]
-    return spellings
-
-
-def _unescape(text: str) -> str:
-    return _ESCAPE.sub(lambda match: match[2] or chr(int(match[1], 16)), text)
-
-
-def _compile_path(parts: list[str]) -> _Path:
-    pseudo = _PSEUDO.search(parts[-1])
-    deep = False
-    if pseudo:
-        parts[-1] = parts[-1][: pseudo.start()] or "*"
-        # As in Scrapy, `div ::text` and `div *::text` include the text of the div itself.
-        if parts[-1] == "*" and (len(parts) == 1 or parts[-2] == " "):
-            deep, parts = True, parts[:-2] or [":scope"]
-    if len(parts) > 1 and not parts[0]:
-        parts[0] = ":scope"
-    if not all(parts) or ":scope" in parts[1:]:
-        raise ValueError("a part is missing or misplaced")
-    steps = tuple(map(_compile_step, ["", *parts[1::2]], parts[::2]))
-    is_native = parts[0] != ":scope" and not any(":contains(" in part for part in parts)
-    # Lexbor tries every choice of ancestors, which for `div div div a` on a deep page takes hours.
-    if parts.count(" ") > 2 and len(set(parts[::2])) < len(steps):
-        is_native = False
-    attribute = _unescape(pseudo[1]) if pseudo and pseudo[1] else None
-    return _Path(steps, " ".join(parts) if is_native else None, bool(pseudo) and not attribute, attribute, deep)
-
-
-def _compile_step(combinator: str, compound: str) -> _Step:
-    texts = []
-
-    def take(match: re.Match[str]) -> str:
-        text = _unescape(match[2][1:-1]) if match[2][0] in "\"'" else match[2]
-        before = _CONTAINS.sub("", compound[: match.start()])
-        if before.count("(") > before.count(")"):
-            # Inside :has() or :is() only lexbor can test it, and it looks at one text node at a time.
-            own = f":lexbor-contains({match[2]})"
-            return f"{match[1] or ':is('}{own},:has({own}))"
-        texts.append((text, not match[1]))
-        return ""
-
-    return _Step(combinator, _CONTAINS.sub(take, compound) or "*", tuple(texts))

@@ -15,7 +15,8 @@ _MAX_STEPS = 250_000_000
 # Charged for each entry that the scan itself looks through, so that its own time is bounded too.
 _SEARCH_WEIGHT = 16
 
-_ATTRIBUTE = rb"""[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?+"""
+# Spelt out, the white space is tested several times faster than as a class.
+_ATTRIBUTE = rb"""[^\t-\r />][^\t-\r />=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\t-\r >]*+))?+"""
 _ATTRIBUTES = re.compile(_ATTRIBUTE)
 # In `<g a=b/>` the slash is part of the value.
 _CLOSED = re.compile(rb"<[^\s/>]++(?:[\s/]*+%b)*+[\s/]*/>" % _ATTRIBUTE)
@@ -71,7 +72,8 @@ _LIST_SCOPE = _BLOCKS - _names("address div p")
 _IMPLIED_ENDS = {
     name: (ended.encode().split(), shields)
     for names, ended, shields in (
-        ("p", "p", _BLOCKS),
+        ("p address article aside blockquote center details dir div dl fieldset figcaption figure", "p", _BLOCKS),
+        ("footer h1 h2 h3 h4 h5 h6 header hr main menu nav ol pre section summary ul", "p", _BLOCKS),
         ("li", "li", _LIST_SCOPE),
         ("dd dt", "dd dt", _LIST_SCOPE),
         ("td th", "td th", _TABLE_SCOPE),
@@ -139,6 +141,8 @@ def check_html(markup: bytes, limit: int) -> None:
         if foreign and name in ENDS_FOREIGN:
             while foreign := _foreign_depth(stack):
                 del stack[:foreign]
+        if name in _IMPLIED_ENDS and not foreign:
+            _imply_ends(stack, name)
         if leaf or (name in _NEVER_OPEN and not foreign):
             continue
         if name is None:
@@ -154,8 +158,6 @@ def check_html(markup: bytes, limit: int) -> None:
             if name in _REOPENED:
                 formatting.end(name)
         elif not ((foreign or name in _FOREIGN) and markup[end - 1] == _SLASH and _CLOSED.match(markup, start)):
-            if name in _IMPLIED_ENDS and not foreign:
-                _imply_ends(stack, name)
             stack.insert(0, name)
             if len(stack) > limit:
                 raise too_deep("HTML", limit)

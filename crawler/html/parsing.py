@@ -5,6 +5,9 @@ Any other is scanned first.
 """
 
 import re
+from collections import Counter
+from functools import lru_cache
+from typing import NamedTuple
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
@@ -22,52 +25,110 @@ _DEEP = ">".join("*" * _SHALLOW)
 _TINY_ELEMENTS = 1000
 _TINY_BYTES = 256 * 1024
 _WINDOW = 2048
+_OPEN = ord("<")
 
+Span = tuple[int, int]
+
+_FORMATTING = rb"(?i:b(?:ig|ody)?|code|em|font|html|i|nobr|s(?:mall|trike|trong)?|tt|u)"
+_PLAIN_ATTRIBUTES = rb"""(?:\s++[\w:-]++(?:="[^"<>]*+"|='[^'<>]*+'|=[^\s"'<>]++)?+)*+\s*+>"""
+_PLAIN_TAG = re.compile(rb"<\w+%b" % _PLAIN_ATTRIBUTES)
+_PLAIN_CONTENT = rb"[^<]*+(?:<span%b[^<]*+</span>[^<]*+){0,4}+" % _PLAIN_ATTRIBUTES
 # Start tags whose attributes the parser may copy or merge, unless they close at once.
 _COPIED = re.compile(
-    rb"<(?=[bcefhinstuBCEFHINSTU])"
-    rb"((?i:b(?:ig|ody)?|code|em|font|html|i|nobr|s(?:mall|trike|trong)?|tt|u))[\s/][^>]*+(?!>[^<]*+</\1>)"
+    rb"<(?=[bcefhinstuBCEFHINSTU])(%b)(?=[\s/])(?!%b%b</\1>)[^>]*+" % (_FORMATTING, _PLAIN_ATTRIBUTES, _PLAIN_CONTENT)
 )
-_LINK = re.compile(rb"<[aA][\s/][^>]{%d}" % _WINDOW)
-
-# Without a modern doctype, lexbor would match classes and ids in any letter case.
-_DOCTYPE = b"<!DOCTYPE html>"
-_TABLE_PART = re.compile(rb"\s*+(?:<!--.*?-->\s*+)*+<t(?:[rdh]|body|head|foot)[\s>]", re.I | re.S)
-_CDATA = re.compile(rb"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.S)
-_ENDS_FOREIGN = re.compile(rb"<(?:%b)[\s/>]" % b"|".join(sorted(nesting.ENDS_FOREIGN)), re.I)
+# Only one link is open at a time, so only a very long one can swell the tree. Adverts have links of a few kilobytes.
+_LINK = re.compile(rb"<[aA][\s/][^>]{%d}" % (4 * _WINDOW))
 
 
-def as_document(markup: bytes) -> bytes:
-    if markup.startswith(_DOCTYPE):
-        return markup
-    # Sites send further rows of a table on their own, and the parser ignores a row outside a table.
-    return _DOCTYPE + (b"<table>" if _TABLE_PART.match(markup) else b"") + markup
+class Elements:
+    """Every element of a tree in document order, to be found by name without another walk of the tree."""
+
+    __slots__ = ("_tag_ids", "all")
+
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        self.all = tree.tags("*")
+        self._tag_ids = [node.tag_id for node in self.all]
+
+    def named(self, name: str) -> list[LexborNode] | None:
+        """None for a name that HTML does not define."""
+        if (tag_id := _tag_id(name)) is None:
+            return None
+        found, position, index = [], -1, self._tag_ids.index
+        for _ in range(self._tag_ids.count(tag_id)):
+            position = index(tag_id, position + 1)
+            found.append(self.all[position])
+        return found
 
 
-def xml_as_html(markup: bytes) -> bytes:
-    """Within <math> the parser reads much as XML does: <link> may hold text, and <a/> is closed."""
-    markup = _CDATA.sub(lambda match: match[1].replace(b"&", b"&amp;").replace(b"<", b"&lt;"), markup)
-    return _DOCTYPE + (b"" if _ENDS_FOREIGN.search(markup) else b"<math>") + markup
+class Parsed(NamedTuple):
+    """A tree, with its elements if the check of its depth had to list them."""
+
+    tree: LexborHTMLParser
+    elements: Elements | None = None
 
 
-def parse_html(markup: bytes, limit: int) -> LexborHTMLParser:
-    """The tree, or LimitExceeded."""
-    tags = markup.count(b"<")
-    elements = tags if tags <= min(limit, _TINY_ELEMENTS) else tags - markup.count(b"</")
-    few = tags <= _FEW_TAGS and elements <= _FEW_ELEMENTS
-    depth = elements if few else _likely_depth(markup) if tags <= _MANY_TAGS else None
-    if depth is None or _has_huge_tag(markup) or _may_swell(markup, elements):
+def parse_html(markup: bytes, limit: int) -> Parsed:
+    """The tree of a document in UTF-8, or LimitExceeded."""
+    depth = _depth_if_cheap(markup)
+    if depth is None:
         nesting.check_html(markup, limit)
-        return _parse(markup)
+        return Parsed(_parse(markup))
     tree = _parse(markup)
-    if depth > limit and _may_be_deep(tree, elements, limit):
+    if depth <= limit:
+        return Parsed(tree)
+    elements = Elements(tree)
+    if _may_be_deep(elements, limit):
         nesting.check_html(markup, limit)
-    return tree
+    return Parsed(tree, elements)
 
 
 def _parse(markup: bytes) -> LexborHTMLParser:
     # With events, each <option> has the parser look through its whole list.
     return LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
+
+
+@lru_cache(maxsize=256)
+def _tag_id(name: str) -> int | None:
+    """Lexbor numbers the names of HTML alike in every tree, and any other name by its address in one tree."""
+    one, other = LexborHTMLParser(""), LexborHTMLParser("")
+    tag_id = one.create_node(name).tag_id
+    return tag_id if tag_id == other.create_node(name).tag_id else None
+
+
+def _depth_if_cheap(markup: bytes) -> int | None:
+    """How deep the page may be, or None if it could cost the parser much."""
+    spans = _spans_of_tags(markup)
+    if spans is None:
+        return None
+    elements = tags = sum(markup.count(b"<", *span) for span in spans)
+    if tags > _FEW_ELEMENTS:
+        elements -= sum(markup.count(b"</", *span) for span in spans)
+    if tags > _MANY_TAGS or _may_swell(markup, spans, elements):
+        return None
+    return elements if tags <= _FEW_TAGS and elements <= _FEW_ELEMENTS else _likely_depth(markup)
+
+
+def _spans_of_tags(markup: bytes) -> list[Span] | None:
+    """The page less its long stretches with no `<`. None if such a stretch is one huge tag.
+
+    Half of a real page is scripts and styles. A search for one byte leaps over them many times faster
+    than any other test could read them.
+    """
+    spans = []
+    start, size, rfind = 0, len(markup), markup.rfind
+    while start < size:
+        last = start
+        while (near := rfind(_OPEN, last + 1, last + _WINDOW)) > 0:
+            last = near
+        if (following := markup.find(_OPEN, last + _WINDOW)) < 0:
+            following = size
+        if nesting.WIDE_TAG.match(markup, last) or _LINK.match(markup, last):
+            return None
+        # The last tag is kept whole, as its length counts.
+        spans.append((start, markup.find(b">", last, following) + 1 or following))
+        start = following
+    return spans
 
 
 def _likely_depth(markup: bytes) -> int | None:
@@ -83,36 +144,25 @@ def _likely_depth(markup: bytes) -> int | None:
     return most
 
 
-def _has_huge_tag(markup: bytes) -> bool:
-    """Look only at the tags after which no other starts for a long way."""
-    position = 0
-    while position + _WINDOW < len(markup):
-        following = markup.find(b"<", position)
-        if following < 0:
-            following = len(markup)
-        if following - position >= _WINDOW and (start := markup.rfind(b"<", 0, position)) >= 0:  # noqa: SIM102
-            if nesting.WIDE_TAG.match(markup, start) or _LINK.match(markup, start):
-                return True
-        position = max(position + _WINDOW, following)
-    return False
-
-
-def _may_swell(markup: bytes, elements: int) -> bool:
+def _may_swell(markup: bytes, spans: list[Span], elements: int) -> bool:
     """Whether the formatting tags would be too much if each were opened again in every element."""
     if elements <= _TINY_ELEMENTS and len(markup) <= _TINY_BYTES:
         return False
-    sizes = [tag.end() - tag.start() for tag in _COPIED.finditer(markup)]
+    tags = Counter(tag[0] for span in spans for tag in _COPIED.finditer(markup, *span))
+    # The parser opens no more than three again that are alike.
+    copies = {tag: 3 if count > 3 and _PLAIN_TAG.match(tag + b">") else count for tag, count in tags.items()}
+    sizes = [len(tag) for tag, count in copies.items() for _ in range(count)]
     return sum(sizes) > _WINDOW * 16 or sum(map(nesting.weight_of, sizes)) * elements > nesting.MAX_COPIED
 
 
-def _may_be_deep(tree: LexborHTMLParser, elements: int, limit: int) -> bool:
+def _may_be_deep(elements: Elements, limit: int) -> bool:
     """The lower half of a chain that is too long is a run of deep elements, which a sample cannot miss."""
     half = max(limit // 2, 1)
-    nodes = tree.tags("*")
-    # What a template holds is missing from the tree's elements.
-    if elements - len(nodes) >= half and tree.tags("template"):
+    # What a template holds is missing from the tree's elements. In SVG it is an ordinary element, with children.
+    templates = [node for node in elements.named("template") or () if node.first_child is None]
+    if any((template.html or "").count("<") >= half for template in templates):
         return True
-    return any(_has_ancestors(node, half) for node in nodes[::half])
+    return any(_has_ancestors(node, half) for node in elements.all[::half])
 
 
 def _has_ancestors(node: LexborNode, count: int) -> bool:

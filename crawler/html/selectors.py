@@ -1,25 +1,18 @@
 """Parts of a page, picked as in Scrapy."""
 
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Iterable, Mapping
 from html import unescape
-from itertools import repeat
-from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeVar, overload
-
-from selectolax.lexbor import LexborNode
+from typing import Any, Protocol, SupportsIndex, TypeVar, overload
 
 from crawler.base.errors import UsageError
-from crawler.html.css import Match, select
-from crawler.html.parsing import as_document, parse_html, xml_as_html
+from crawler.html.css import Match
+from crawler.html.document import Document, HtmlDocument
+from crawler.html.markup import as_document
 from crawler.settings.schema import LimitSettings
-
-if TYPE_CHECKING:
-    from crawler.html.xpath import Mirror, XmlSelector
 
 T = TypeVar("T")
 Pattern = str | re.Pattern[str]
-LazyXml = Callable[[], "XmlSelector"]
 
 
 class Page(Protocol):
@@ -32,114 +25,98 @@ class Page(Protocol):
 MAX_NESTING = LimitSettings().nesting
 
 _ENTITY = re.compile(r"&(?!lt;|amp;)#?\w+;")
-_UNSEEN = frozenset({"script", "style", "noscript", "template"})
-_BREAKS = frozenset(
-    "address article aside blockquote br dd div dl dt figcaption footer h1 h2 h3 h4 h5 h6 header hr li main "  # noqa: SIM905
-    "nav ol option p pre section table td th title tr ul".split()
-)
 
 
-class Document:
-    """A parsed page, shared by all of its selectors."""
+def parse_xml(text: str, max_nesting: int) -> Document:
+    from crawler.html.xml import XmlDocument  # Only some spiders need wait for lxml to load.
 
-    __slots__ = ("_mirror", "root", "tree", "xml")
-
-    def __init__(self, text: str, max_nesting: int = MAX_NESTING, xml: LazyXml | None = None) -> None:
-        markup = text.encode(errors="replace")
-        self.tree = parse_html(xml_as_html(markup) if xml else as_document(markup), max_nesting)
-        root = self.tree.root
-        assert root is not None, "an HTML parser always makes an <html> element"
-        self.root = root
-        self.xml = xml
-        self._mirror: Mirror | None = None
-
-    def mirror(self) -> "Mirror":
-        if self._mirror is None:
-            self._mirror = xpath_module().Mirror(self.root)
-        return self._mirror
-
-    def remove(self, node: LexborNode) -> None:
-        node.decompose(recursive=False)
-        self._mirror = None
-
-
-def xpath_module() -> Any:
-    try:
-        from crawler.html import xpath
-    except ImportError:
-        raise UsageError("XPath needs lxml: run `pip install lxml`, or use css() instead") from None
-    return xpath
-
-
-def lazy_xml(text: str) -> LazyXml:
-    """The text as real XML, which XPath reads. It is parsed on first use, as that needs lxml."""
-    return cache(lambda: xpath_module().XmlSelector.parse(text))
+    return XmlDocument(text, max_nesting)
 
 
 class Selector:
     """An element, a text or an attribute's value. `Selector(text="<p>…")` parses a piece of HTML."""
 
-    __slots__ = ("_document", "root")
+    __slots__ = ("_document", "_match")
 
-    root: Match
-    """The selectolax node, or the string."""
+    _document: Document
+    _match: Any
 
-    def __init__(self, text: str | Page = "", type: str = "html", *, response: Page | None = None) -> None:
+    def __init__(
+        self,
+        text: str | Page = "",
+        type: str | None = None,
+        *,
+        response: Page | None = None,
+        namespaces: Mapping[str, str] | None = None,
+    ) -> None:
         source = response or text
-        if isinstance(source, str):
-            self._document: Document = Document(source, xml=lazy_xml(source) if type == "xml" else None)
-        else:
+        if not isinstance(source, str):
             self._document = source.selector._document
-        self.root = self._document.root
+        elif type == "xml":
+            self._document = parse_xml(source, MAX_NESTING)
+        else:
+            self._document = HtmlDocument(as_document(source.encode(errors="replace")), MAX_NESTING)
+        self._document.namespaces.update(namespaces or {})
+        self._match = self._document.root
 
     @staticmethod
-    def of(document: Document, match: Match) -> "Selector":
+    def of(document: Document, match: Any) -> "Selector":
         selector = object.__new__(Selector)
-        selector._document, selector.root = document, match
+        selector._document, selector._match = document, match
         return selector
 
+    @property
+    def root(self) -> Match:
+        """The selectolax node, or the string. For an element of XML, its text."""
+        root: Match = self._match if isinstance(self._match, str) else self._document.expose(self._match)
+        return root
+
     def css(self, query: str) -> "SelectorList":
-        root, document = self.root, self._document
-        if isinstance(root, str):
+        if isinstance(self._match, str):
             return SelectorList()
-        matches = select(root, query, is_root=root is document.root)
-        return SelectorList(map(Selector.of, repeat(document), matches))
+        return _selectors(self._document.after_css, self._document.css(self._match, query))
 
     def xpath(self, query: str, namespaces: dict[str, str] | None = None, **variables: Any) -> "SelectorList":
-        if isinstance(self.root, str):
+        if isinstance(self._match, str):
             return SelectorList()
-        if self._document.xml and self.root is self._document.root:
-            return self._document.xml().xpath(query, namespaces, **variables)
-        matches = self._document.mirror().select(self.root, query, namespaces, variables)
-        return SelectorList([Selector.of(self._document, match) for match in matches])
+        document = self._document
+        known = document.namespaces | namespaces if namespaces else document.namespaces
+        return _selectors(document, document.xpath(self._match, query, known, variables))
+
+    def register_namespace(self, prefix: str, uri: str) -> None:
+        """Let queries on this document use a prefix."""
+        self._document.namespaces[prefix] = uri
 
     def remove_namespaces(self) -> None:
         """Let XPath name the elements of an XML document without prefixes."""
-        if self._document.xml:
-            self._document.xml().remove_namespaces()
+        self._document.remove_namespaces()
 
     def drop(self) -> None:
         """Take this element out of the page."""
-        if isinstance(self.root, str) or self.root is self._document.root:
-            raise UsageError("only an element within an HTML page can be dropped, not a text, an attribute or the page")
-        self._document.remove(self.root)
+        if isinstance(self._match, str) or self._match is self._document.root:
+            raise UsageError("only an element within a page can be dropped, not a text, an attribute or the page")
+        self._document.remove(self._match)
 
     def get(self) -> str:
-        """The string, or the element's HTML."""
-        return self.root if isinstance(self.root, str) else self.root.html or ""
+        """The string, or the element's markup."""
+        return self._match if isinstance(self._match, str) else self._document.markup(self._match)
+
+    def href(self) -> str | None:
+        """The string, or where the element links to."""
+        return self._match if isinstance(self._match, str) else self._document.link(self._match)
 
     def getall(self) -> list[str]:
         return [self.get()]
 
     def text(self) -> str:
         """The text as a reader sees it: no scripts, a space between blocks, white space collapsed."""
-        text = self.root if isinstance(self.root, str) else _visible_text(self.root)
+        text = self._match if isinstance(self._match, str) else self._document.text(self._match)
         return " ".join(text.split())
 
     def re(self, pattern: Pattern, replace_entities: bool = True) -> list[str]:
         """Every match of the pattern, or of its groups; only of the group `extract`, if it has one."""
         regex = re.compile(pattern)
-        source = self.get() if isinstance(self.root, str) else self.get().replace("&nbsp;", "\xa0")
+        source = self.get() if isinstance(self._match, str) else self.get().replace("&nbsp;", "\xa0")
         if "extract" in regex.groupindex:
             match = regex.search(source)
             found = [match["extract"]] if match and match["extract"] is not None else []
@@ -152,15 +129,13 @@ class Selector:
 
     @property
     def attrib(self) -> dict[str, str]:
-        if isinstance(self.root, str):
-            return {}
-        return {name: value or "" for name, value in self.root.attributes.items()}
+        return {} if isinstance(self._match, str) else self._document.attributes(self._match)
 
     def extract(self) -> str:
         return self.get()
 
     def __bool__(self) -> bool:
-        return self.root != "" if isinstance(self.root, str) else True
+        return self._match != "" if isinstance(self._match, str) else True
 
     def __str__(self) -> str:
         return self.get()
@@ -199,7 +174,7 @@ class SelectorList(list[Selector]):
         return default
 
     def getall(self) -> list[str]:
-        return [selector.get() for selector in self]
+        return [each._match if type(each._match) is str else each.get() for each in self]
 
     def text(self) -> str | None:
         """The first match's text as a reader sees it, or None."""
@@ -228,17 +203,11 @@ class SelectorList(list[Selector]):
     extract_first = get
 
 
-def _visible_text(element: LexborNode) -> str:
-    parts = []
-    pending: list[Match] = [*element.iter(include_text=True)]
-    pending.reverse()
-    while pending:
-        node = pending.pop()
-        if isinstance(node, str):
-            parts.append(node)
-        elif node.is_text_node:
-            parts.append(node.text_content or "")
-        elif node.is_element_node and node.tag not in _UNSEEN:
-            edge = " " if node.tag in _BREAKS else ""
-            pending += [edge, *list(node.iter(include_text=True))[::-1], edge]
-    return "".join(parts)
+def _selectors(document: Document, matches: Iterable[Any]) -> SelectorList:
+    """`Selector.of` for each match, without the cost of a call for each of a page's hundreds of links."""
+    selectors, new = SelectorList(), object.__new__
+    for match in matches:
+        selector = new(Selector)
+        selector._document, selector._match = document, match
+        selectors.append(selector)
+    return selectors

@@ -1,5 +1,6 @@
 """What a callback gets, and what an errback gets."""
 
+import codecs
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +11,9 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from selectolax.lexbor import LexborHTMLParser
 
 from crawler.base.errors import UsageError
-from crawler.html.selectors import MAX_NESTING, Document, LazyXml, Selector, SelectorList, lazy_xml
+from crawler.html import markup
+from crawler.html.document import Document, HtmlDocument
+from crawler.html.selectors import MAX_NESTING, Selector, SelectorList, parse_xml
 from crawler.settings.schema import LimitSettings
 from crawler.web import charsets, compression, jsondata, urls
 from crawler.web.request import Callback, Request
@@ -20,7 +23,7 @@ Link = str | Selector | SelectorList | None
 _DEFAULT_LIMITS = LimitSettings()
 _VAGUE_TYPES = ("", "text/plain", "application/octet-stream", "application/unknown", "*/*")
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
-_BASE = re.compile("<[bB][aA][sS][eE]")
+_BASE = re.compile(b"<[bB][aA][sS][eE]")
 _LOOKS_LIKE_HTML = re.compile(r"\s*(?:<\?xml[^>]*>\s*<(?:!doctype\s+)?html|<[!a-z])", re.I)
 _LOOKS_LIKE_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true|false|null))')
 
@@ -58,8 +61,8 @@ class Response:
         self._encoding = charsets.lookup(encoding) if encoding else None
         self._text: str | None = None
         self._document: Document | None = None
+        self._html: HtmlDocument | None = None
         self._inflated: bytes | None = None
-        self._xml: LazyXml | None = None
         self._base_url: str | None = None
 
     @property
@@ -112,7 +115,17 @@ class Response:
 
     @property
     def tree(self) -> LexborHTMLParser:
-        return self._parsed().tree
+        return self.html_document.tree
+
+    @property
+    def html_document(self) -> HtmlDocument:
+        """The body as the HTML parser reads it, whatever it is."""
+        if self._html is None:
+            prepare = markup.as_document
+            if self._has_xml_syntax():
+                prepare = markup.xhtml_as_html if self.is_html else markup.xml_as_html
+            self._html = HtmlDocument(prepare(self._utf8()), self.max_nesting)
+        return self._html
 
     @property
     def selector(self) -> Selector:
@@ -123,15 +136,15 @@ class Response:
         return self.selector.css(query)
 
     def xpath(self, query: str, namespaces: dict[str, str] | None = None, **variables: Any) -> SelectorList:
-        xml = self._as_xml()
-        return (xml() if xml else self.selector).xpath(query, namespaces, **variables)
+        return self.selector.xpath(query, namespaces, **variables)
 
     @property
     def base_url(self) -> str:
         """What links are relative to: the page's `<base href>`, or else its URL."""
         if self._base_url is None:
-            base = self.tree.css_first("base[href]") if self.is_html and _BASE.search(self.text) else None
-            url = urls.join(self.url, base.attrs.sget("href")) if base else None
+            may_have_one = self.is_html and (self._html or _BASE.search(self._utf8()))
+            base = self.css("base::attr(href)").get() if may_have_one else None
+            url = None if base is None else urls.join(self.url, base)
             # Every link would carry a copy of a huge one.
             usable = url and len(url) <= _DEFAULT_LIMITS.url and Request(url).problem is None
             self._base_url = url if url and usable else self.url
@@ -192,8 +205,16 @@ class Response:
 
     def _parsed(self) -> Document:
         if self._document is None:
-            self._document = Document(self.text, self.max_nesting, self._as_xml())
+            is_xml = self._has_xml_syntax() and not self.is_html
+            self._document = parse_xml(self.text, self.max_nesting) if is_xml else self.html_document
         return self._document
+
+    def _utf8(self) -> bytes:
+        """The text as the HTML parser takes it. Most bodies are that already, and it replaces bad bytes itself."""
+        content = self._content()
+        if self.encoding == "utf-8" or (self.encoding.startswith("windows-") and content.isascii()):
+            return content.removeprefix(codecs.BOM_UTF8)
+        return self.text.encode(errors="replace")
 
     def _content(self) -> bytes:
         """What the text is made from. `body` stays as it came, for those who save an archive."""
@@ -207,11 +228,10 @@ class Response:
         """The first characters, good enough to tell formats apart in any encoding."""
         return self.body[:1024].replace(b"\0", b"").decode("ascii", "ignore")
 
-    def _as_xml(self) -> LazyXml | None:
-        if self._xml is None and not self.is_html:  # noqa: SIM102
-            if self.media_type.endswith("xml") or self.text[:1024].lstrip().startswith("<?xml"):
-                self._xml = lazy_xml(self.text)
-        return self._xml
+    def _has_xml_syntax(self) -> bool:
+        """Whether this is XML or XHTML. What is sent as text/html is HTML to a browser, whatever it declares."""
+        kind = self.media_type
+        return kind.endswith("xml") or (kind != "text/html" and self._utf8()[:1024].lstrip().startswith(b"<?xml"))
 
 
 @dataclass(slots=True)
@@ -236,7 +256,7 @@ def _href(link: Link) -> str | None:
     if isinstance(link, SelectorList):
         link = link[0] if link else None
     if isinstance(link, Selector):
-        return link.root if isinstance(link.root, str) else link.attrib.get("href")
+        return link.href()
     return None if link is None else str(link)
 
 

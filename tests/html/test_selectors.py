@@ -1,10 +1,7 @@
-import sys
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import crawler.html
 from crawler.base.errors import UsageError
 from crawler.html import Selector
 from crawler.web import Response
@@ -101,12 +98,56 @@ def test_xpath_reads_xml_as_xml():
     assert (item.xpath("link/text()").get(), item.xpath("g:Id").attrib) == ("/a", {"n": "1"})
 
 
-def test_xpath_without_lxml_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "lxml", None)
-    monkeypatch.delitem(sys.modules, "crawler.html.xpath", raising=False)
-    monkeypatch.delattr(crawler.html, "xpath", raising=False)
-    with pytest.raises(UsageError, match="pip install lxml"):
-        Selector("<p>").xpath("//p")
+STATES = Selector(
+    """<div id=d lang=ru-RU><p id=p>x<b id=b lang=en>y</b></p></div>
+    <fieldset id=f disabled><legend><input id=free></legend><input id=fenced></fieldset>
+    <select id=s><optgroup id=g disabled><option id=o1></optgroup><option id=o2></select><input id=off disabled>"""
+)
+
+
+@pytest.mark.parametrize(
+    ("query", "ids"),
+    [
+        ('div:has(p:contains("xy"))', "d"),
+        ('div:has(> p:not(:contains("xy")))', ""),
+        (':is(p:contains("xy"), b)', "p b"),
+        ('div :not(p:contains("xy") > *)', "p"),
+        ('div:has(b:contains("y")):has(+ :disabled)', "d"),
+        (":disabled", "f fenced g o1 off"),
+        (":enabled", "free s o2"),
+        ("input:not(:disabled)", "free"),
+        (":lang(ru)", "d p"),
+        (':lang("EN", de)', "b"),
+        (":lang(r)", ""),
+        ("p:visited, p:target", ""),
+        ("p:not(:visited):matches(div > *)", "p"),
+        ('[title=":enabled"], #p', "p"),
+    ],
+)
+def test_pseudo_classes_mean_what_they_do_in_a_browser(query, ids):
+    assert [each.attrib.get("id") for each in STATES.css(query)] == ids.split()
+
+
+@pytest.mark.parametrize(
+    "tag", ["<title/>", "<script src='a/>'/>", "<textarea\n/>", "<iframe/><style/>", "<div/>", "<![CDATA[<title>]]>"]
+)
+def test_xhtml_closes_its_empty_elements(tag):
+    body = f'<html xmlns="http://www.w3.org/1999/xhtml"><body>{tag}<h1>a<br></br>b</h1></body></html>'
+    for headers, start in (({"Content-Type": "application/xhtml+xml"}, ""), ({}, '<?xml version="1.0"?>')):
+        response = Response("https://shop.test/", headers=headers, body=start + body)
+        assert response.css("body > h1").get() == response.xpath("/html/body/h1").get() == "<h1>a<br>b</h1>"
+
+
+def test_a_script_in_xhtml_is_xml_text():
+    body = "<html><script>a &amp;&amp; <![CDATA[b < '<p/>&amp;']]></script></html>"
+    response = Response("https://shop.test/", headers={"Content-Type": "application/xhtml+xml"}, body=body)
+    assert response.css("script::text").get() == "a && b < '<p/>&amp;'"
+
+
+def test_bytes_that_are_not_utf_8_read_alike_in_the_text_and_the_tree():
+    response = Response("https://shop.test/", body=b"<p title='\xff'>a\xe2\x82 b", encoding="utf-8")
+    assert response.css("p::text").get() == response.xpath("//p[1][.]/text()").get() == response.text[-4:]
+    assert response.css("p").attrib == {"title": "\ufffd"}
 
 
 TAGS = st.sampled_from(["div", "span", "b"])

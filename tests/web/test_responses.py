@@ -113,6 +113,28 @@ def test_json_ld_is_flattened_and_forgiving():
 
 
 @pytest.mark.parametrize(
+    "script",
+    [
+        '// Don\'t edit "this" {block}\n%s',
+        "<!-- Product data [v2] -->\n%s<!-- end -->",
+        '/* {"@type": "Old"} */ %s // done',
+        '// {"@type": "Old"}\r\n<!-- a --><!-- b -->%s',
+        "<!--\n%s\n//-->",
+        "//<!--\n%s\n//-->",
+        "<!--%s-->",
+        "/*<![CDATA[*/%s/*]]>*/",
+        "//<![CDATA[%s//]]>",
+        "\ufeff%s;",
+        "[ // one\n%s, /* none */ ]",
+        "[], %s",
+    ],
+)
+def test_comments_in_json_ld_are_passed_over(script):
+    product = {"@type": "Product", "url": "https://shop.test/*a*/", "name": '<!-- "b" -->'}
+    assert page(f'<script type="application/ld+json">{script % json.dumps(product)}</script>').json_ld() == [product]
+
+
+@pytest.mark.parametrize(
     "unit",
     [
         "<div>",
@@ -165,6 +187,8 @@ COSTLY = {
     "attributes merged into the body": lambda: numbered("<body a{}>", 20_000),
     "formatting reopened": lambda: f"<p>{numbered('<b id={}>', 500)}</p>" + "<p>x</p>" * 2000,
     "formatting piled up": lambda: numbered("<p><FONT id={}></p>", 2000),
+    "formatting that seems alike": lambda: "<p>" + numbered('<b a="></b>" id={}>', 500) + "<p>x</p>" * 9000,
+    "formatting cut off by a block": lambda: f"<p>{numbered('<b id={}>', 500)}" + "<div>x</div>" * 2000,
     "a long link reopened": lambda: f"<p><a href={'x' * 500_000}></p>" + "<p>x</p>" * 500,
     "stray end tags deep down": lambda: "<span>" * 990 + "</x>" * 300_000,
     "elements": lambda: "<br>" * 1_000_001,
@@ -193,7 +217,7 @@ def test_the_limit_is_exact_wherever_the_deep_part_lies(before):
 
 def test_an_ordinary_large_page_is_not_scanned(monkeypatch):
     monkeypatch.delattr("crawler.html.nesting.check_html")
-    card = '<div><a href="/{}"><i class="icon"></i><b>Name</b></a></div>'
+    card = '<div><a href="/{0}"><i id="{0}"><span>5</span></i><em class="a"><b>Name</b></em></a></div>'
     assert len(page(numbered(card, 2000) + f"<script>{'var a = 1; ' * 9000}</script>").css("a")) == 2000
 
 
