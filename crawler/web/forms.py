@@ -1,14 +1,16 @@
 """Form posts, with the fields that a browser would send."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from hashlib import blake2b
-from itertools import takewhile
+from itertools import islice
 from typing import Any, Self
 
 from selectolax.lexbor import LexborNode
 
 from crawler.base.errors import UsageError
+from crawler.html.controls import controls_of, entries_of, form_of, type_of
+from crawler.html.selectors import Selector
 from crawler.web import charsets, urls
 from crawler.web.request import FORM, Callback, Request
 from crawler.web.response import Response, inherit_basic_auth
@@ -16,7 +18,6 @@ from crawler.web.urls import Fields
 
 _NEWLINE = re.compile(r"\r\n?|\n")
 _NO_FILE = '; filename=""\r\nContent-Type: application/octet-stream'
-_BUTTON_TYPES = ("submit", "image", "reset", "button")
 
 
 class FormRequest(Request):
@@ -48,11 +49,11 @@ class FormRequest(Request):
     ) -> Self:
         """Submit one of a page's forms, with `formdata` over its own values. None leaves a field out."""
         form = _find_form(response, formname, formid, formcss, formxpath, formnumber)
-        controls = _controls(response, form)
+        controls = controls_of(form, response.html_document)
         button = None if dont_click else _find_button(controls, clickdata)
 
         def attribute(name: str) -> str:
-            return (button.attrs.sget(f"form{name}") if button else "") or form.attrs.sget(name)
+            return button.attrs.sget(f"form{name}", form.attrs.sget(name)) if button else form.attrs.sget(name)
 
         accepted = filter(None, map(charsets.lookup, re.split(r"[\s,]+", form.attrs.sget("accept-charset"))))
         encoding = charsets.lookup(options.pop("encoding", None) or "") or next(accepted, response.encoding)
@@ -60,8 +61,9 @@ class FormRequest(Request):
 
         given = list(formdata.items() if isinstance(formdata, Mapping) else formdata or ())
         replaced = {name for name, _ in given}
-        fields = [pair for each in controls for pair in _values(each, button) if pair[0] not in replaced]
-        fields = [(name, _text(value, codec)) for name, value in urls.pairs_of(fields + given) if value is not None]
+        own = [pair for pair in entries_of(controls, button, _name_in_forms(encoding)) if pair[0] not in replaced]
+        pairs = [pair for pair in urls.pairs_of(own + given) if pair[1] is not None]
+        fields = [(_text(name, codec), _text(value, codec)) for name, value in pairs]
 
         url = response.urljoin(options.pop("url", None) or attribute("action").strip() or response.url)
         method = options.pop("method", None) or ("POST" if attribute("method").strip().lower() == "post" else "GET")
@@ -69,8 +71,11 @@ class FormRequest(Request):
         if method.upper() == "GET":
             url = urls.add_query(re.split("[?#]", url)[0], urls.encode_form(fields, codec))
         elif attribute("enctype").lower() == "multipart/form-data":
-            files = {each.attrs.sget("name") for each in controls if _type_of(each) == "file"} - replaced
+            files = {each.attrs.sget("name") for each in controls if type_of(each) == "file"} - replaced
             body, content_type = _multipart(fields, files, codec)
+        elif attribute("enctype").lower() == "text/plain":
+            text = "".join(f"{name}={value}\r\n" for name, value in fields)
+            body, content_type = text.encode(codec, "xmlcharrefreplace"), "text/plain"
         else:
             body, content_type = urls.encode_form(fields, codec).encode(), FORM
 
@@ -79,6 +84,15 @@ class FormRequest(Request):
             request._default_header("Content-Type", content_type)
         inherit_basic_auth(response.request, request)
         return request
+
+
+def _name_in_forms(encoding: str) -> str:
+    """As a browser spells it in a `_charset_` field."""
+    if encoding.startswith("utf-"):
+        return "UTF-8"
+    return {"shift_jis": "Shift_JIS", "big5": "Big5"}.get(encoding) or (
+        encoding.upper() if encoding.startswith(("iso-", "koi8-", "euc-", "ibm", "gbk")) else encoding
+    )
 
 
 def _text(value: Any, codec: str) -> str:
@@ -94,9 +108,10 @@ def _find_form(
         forms = [form for form in forms if form.attrs.get(key) == wanted]
         sought = f"form with the {key} {wanted!r}"
     elif css or xpath:
-        matches = response.css(css) if css else response.xpath(xpath or "")
+        page = Selector.of(response.html_document, response.html_document.root)
+        matches = page.css(css) if css else page.xpath(xpath or "")
         elements = [match.root for match in matches if not isinstance(match.root, str)]
-        forms = [form for element in elements if (form := _closest(element, "form"))]
+        forms = list(islice(filter(None, (form_of(each, response.html_document) for each in elements)), 1))
         sought = f"form at {css or xpath!r}"
     else:
         forms = forms[number:]
@@ -106,69 +121,13 @@ def _find_form(
     return forms[0]
 
 
-def _closest(node: LexborNode | None, tag: str) -> LexborNode | None:
-    while node is not None and node.tag != tag:
-        node = node.parent
-    return node
-
-
-def _controls(response: Response, form: LexborNode) -> list[LexborNode]:
-    """The enabled controls that belong to a form, in document order."""
-    query = ":is(input, button, select, textarea):not([disabled])"
-    inside = {node.mem_id for node in form.css(query)}
-    # The parser leaves a form that is written between table rows empty; its controls follow, up to the next form.
-    if not inside and form.parent and form.parent.tag in ("table", "tbody", "tr"):
-        nodes = (_closest(form, "table") or form).css(f"form, {query}")
-        after = nodes[[node.mem_id for node in nodes].index(form.mem_id) + 1 :]
-        inside = {node.mem_id for node in takewhile(lambda node: node.tag != "form", after)}
-    fenced = {node.mem_id for node in response.tree.css("fieldset[disabled] *")}
-    return [
-        node
-        for node in {node.mem_id: node for node in response.tree.css(query)}.values()
-        if (node.attrs.sget("form") == form.id if "form" in node.attrs else node.mem_id in inside)
-        and node.mem_id not in fenced
-    ]
-
-
-def _type_of(control: LexborNode) -> str:
-    kind = control.attrs.sget("type").lower()
-    return "submit" if control.tag == "button" and kind not in ("reset", "button") else kind
-
-
 def _find_button(controls: list[LexborNode], clickdata: Mapping[str, Any] | None) -> LexborNode | None:
-    buttons = [control for control in controls if _type_of(control) in ("submit", "image")]
+    buttons = [control for control in controls if type_of(control) in ("submit", "image")]
     for key, value in (clickdata or {}).items():
         buttons = buttons[int(value) :] if key == "nr" else [b for b in buttons if b.attrs.get(key) == value]
         if not buttons:
             raise UsageError(f"the form has no submit button that matches clickdata={clickdata!r}")
     return buttons[0] if buttons else None
-
-
-def _values(control: LexborNode, clicked: LexborNode | None) -> Iterator[tuple[str, str]]:
-    name, kind = control.attrs.sget("name"), _type_of(control)
-    if not name or (kind in _BUTTON_TYPES and (clicked is None or control.mem_id != clicked.mem_id)):
-        return
-    if control.tag == "select":
-        yield from ((name, value) for value in _selected(control))
-    elif control.tag == "textarea":
-        yield name, control.text()
-    elif kind == "image":
-        yield from ((f"{name}.x", "0"), (f"{name}.y", "0"))
-    elif kind not in ("checkbox", "radio"):
-        yield name, control.attrs.sget("value")
-    elif "checked" in control.attrs:
-        yield name, control.attrs.sget("value", "on")
-
-
-def _selected(select: LexborNode) -> list[str]:
-    chosen = select.css("option[selected]")
-    if "multiple" not in select.attrs:
-        chosen = chosen[-1:] or select.css("option:not([disabled])")[:1]
-    return [
-        option.attrs.sget("value", " ".join(option.text().split()))
-        for option in chosen
-        if "disabled" not in option.attrs
-    ]
 
 
 def _multipart(fields: list[tuple[str, str]], files: set[str], codec: str) -> tuple[bytes, str]:
