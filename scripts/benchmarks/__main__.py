@@ -1,4 +1,4 @@
-"""Measure speed and scale, and print each median beside its target.
+"""Measure speed and parsing, scale, and print each median beside its target.
 
 Exits with 1 if a run failed or a target was missed. With --quick, only a failed run counts.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import cost, fetching, footprint, history, scale, throughput
+from benchmarks import cost, fetching, footprint, history, parsing, scale, throughput
 from benchmarks.children import BenchError
 from benchmarks.peers import install_peers, peer_versions
 from benchmarks.report import Figure, describe_machine, format_measure, summarise
@@ -46,6 +46,7 @@ MEASURES = {
     "processes": Measure(throughput.processes),
     "idle": Measure(footprint.idle),
     "history": Measure(history.history),
+    "parsing": Measure(parsing.parsing, runs=3, peers=True),
     "large": Measure(cost.large, peers=True),
     "json": Measure(cost.json, peers=True),
 }
@@ -66,6 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", action="store_true", help="report as JSON")
     add("--no-peers", action="store_true", help="neither install nor run Scrapy and Crawlee")
     add("--store", choices=("redis", "embedded"), default="redis", help="for the measures that name no store")
+    add("--pages", metavar="FOLDER", type=Path, help="saved product pages; by default, such pages are generated")
     add("--profile", metavar="FILE", type=Path, help="measure nothing; save a cProfile of the crawl of `cpu`")
     args = parser.parse_args()
     if unknown := [name for name in args.measures if name not in MEASURES]:
@@ -107,7 +109,7 @@ def main() -> int:
         print("A quick run: the sizes are smaller than those described, and the figures prove nothing.", file=text)
     results = []
     for name in names:
-        results.append(take(name, Options(args.quick, args.store, peers), args.runs))
+        results.append(take(name, Options(args.quick, args.store, peers, args.pages), args.runs))
         print(format_measure(results[-1]), file=text, flush=True)
     if args.json:
         print(json.dumps({"machine": machine, "quick": args.quick, "store": args.store, "measures": results}, indent=2))

@@ -28,6 +28,8 @@ class Options:
     """For the measures that do not name their own."""
     peers: Path | None
     """The Python that has Scrapy and Crawlee."""
+    pages: Path | None = None
+    """A folder of saved product pages, for the measures on real pages. Without one they are generated."""
 
 
 @dataclass
