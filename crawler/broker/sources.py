@@ -12,10 +12,11 @@ from crawler.proxies import Proxy, parse_proxy
 from crawler.proxies.sharding import scatter
 from crawler.settings import Settings
 from crawler.store import Pool
-from crawler.transport import read_source, source_label
-from crawler.transport.sources import is_one_proxy
+from crawler.transport import source_label
+from crawler.transport.sources import is_bare_address, is_one_proxy, list_at, read_list
 
 WRITTEN_OUT = "(given directly)"
+_ASKED_AT_ONCE = 200
 
 
 def is_url(source: str) -> bool:
@@ -37,7 +38,7 @@ async def store_listing(pool: Pool, name: str, proxies: list[Proxy]) -> None:
 
 async def load_source(pool: Pool, source: str, settings: Settings) -> list[Proxy]:
     """Replace the source's entries with what it lists now. A list that is empty or broken changes nothing."""
-    proxies = await read_source(source, settings)
+    proxies = await read_list(source, settings)
     if not proxies:
         raise UsageError(f"{source_label(source)} lists no proxies. Add some, or run with --direct.")
     await store_listing(pool, source_name(source), proxies)
@@ -58,12 +59,16 @@ def source_overrides(proxies: str | os.PathLike[str] | Iterable[str] | None) -> 
 async def load_sources(pool: Pool, settings: Settings) -> str:
     """Load `proxies.sources`, and return a digest of what they list. Proxies that are written out form one source."""
     sources = () if settings.proxies.direct else settings.proxies.sources
-    listed = [parse_proxy(source) for source in sources if is_one_proxy(source)]
+    asked = await _ask_bare_addresses(await _unsettled(pool, sources), settings)
+    lists = [source for source in sources if not is_one_proxy(source) and asked.get(source) != []]
+    listed = [parse_proxy(source) for source in sources if source not in lists]
     if listed:
         await store_listing(pool, WRITTEN_OUT, listed)
-    for source in sources:
+    for source in lists:
         try:
-            listed += [] if is_one_proxy(source) else await load_source(pool, source, settings)
+            if source in asked:
+                await store_listing(pool, source_name(source), asked[source])
+            listed += asked.get(source) or await load_source(pool, source, settings)
         except UsageError as error:
             if not is_url(source) or source_name(source) not in await pool.sources():
                 raise
@@ -71,11 +76,36 @@ async def load_sources(pool: Pool, settings: Settings) -> str:
     return f"{scatter(' '.join(proxy.id for proxy in listed)):x}" if listed else ""
 
 
+async def _unsettled(pool: Pool, sources: Iterable[str]) -> list[str]:
+    """The bare addresses that the pool does not know as lists. A list that is down must not become a proxy."""
+    bare = list(filter(is_bare_address, sources))
+    known = decode_listings(await pool.sources()) if bare else {}
+
+    def is_list(source: str) -> bool:
+        # `proxies add` files one proxy under its own address.
+        return any(proxy.id != parse_proxy(source).id for proxy in known.get(source_name(source), ()))
+
+    return [source for source in bare if not is_list(source)]
+
+
+async def _ask_bare_addresses(addresses: list[str], settings: Settings) -> dict[str, list[Proxy]]:
+    """What each lists, which is nothing if it is a proxy."""
+    answers: list[list[Proxy]] = []
+    for start in range(0, len(addresses), _ASKED_AT_ONCE):
+        answers += await asyncio.gather(*(list_at(one, settings) for one in addresses[start : start + _ASKED_AT_ONCE]))
+    return dict(zip(addresses, answers, strict=True))
+
+
 async def refresh_sources(pool: Pool, settings: Settings) -> NoReturn:
     """Read the lists that are URLs again and again."""
+    urls = list(filter(is_url, () if settings.proxies.direct else settings.proxies.sources))
     while True:
         await asyncio.sleep(settings.proxies.refresh)
-        for source in filter(is_url, () if settings.proxies.direct else settings.proxies.sources):
+        try:
+            proxies = set(await _unsettled(pool, urls))
+        except CrawlerError:
+            continue  # The store is away, which others report.
+        for source in (url for url in urls if url not in proxies):
             try:
                 await load_source(pool, source, settings)
             except CrawlerError as error:
