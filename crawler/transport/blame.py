@@ -58,7 +58,7 @@ def proxy_answer(status: int, headers: MultiMapping[str]) -> FetchError | None:
     )
     if status == 407 or (status == 401 and own):  # tinyproxy answers a wrong password with 401.
         return authentication_failed(f"status {status}")
-    if (status == 403 and own) or (status == 402 and (own or _reports_error(headers))):
+    if status in (402, 403) and own:
         return FetchError(f"the proxy refused the request with status {status}", "gateway")
     if status == 502 or (status >= 500 and (own or _reports_error(headers))):
         return FetchError(f"the proxy could not reach the site (status {status})", "gateway")

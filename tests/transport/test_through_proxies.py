@@ -108,7 +108,7 @@ async def test_a_dead_proxy_is_its_own_fault_and_nothing_goes_direct(serve, clie
         (answer(status=503, headers=["X-Squid-Error: ERR_CONNECT_FAIL 111"]), "gateway", "503"),
         (answer(status=504, headers=["Proxy-Status: gw; error=connection_timeout"]), "gateway", "504"),
         (answer(status=403, headers=["Server: tinyproxy/1.11"]), "gateway", "403"),
-        (answer(status=402, headers=["Proxy-Status: gw; error=http_request_denied"]), "gateway", "402"),
+        (answer(status=402, headers=["Server: squid"]), "gateway", "402"),
         (f"HTTP/1.1 502 no {SECRET}\r\n\r\n".encode(), "gateway", "502"),
         (f"SSH-2.0-{SECRET}\r\n\r\n".encode(), "proxy", "does not speak HTTP"),
     ],
@@ -193,3 +193,8 @@ async def test_a_real_proxy_carries_one_request_after_another(serve, client, rea
     site = await serve(replies(answer(status=503), answer(status=401), answer()))
     statuses = [(await client.get(site.url, real_proxy)).status for _ in range(20)]
     assert statuses == [503, 401] + [200] * 18
+
+
+async def test_what_may_be_a_vendors_or_a_cdns_answer_is_left_for_the_caller_to_judge(serve, client):
+    proxy = await serve(replies(answer(status=402, headers=["Proxy-Status: gw; error=http_request_denied"])))
+    assert (await client.get("http://shop.test/", proxy.proxy())).status == 402
