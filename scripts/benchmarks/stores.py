@@ -9,8 +9,8 @@ from msgspec import msgpack
 
 from benchmarks.rig import JOB, Rig
 from crawler import Request, Spider
-from crawler.broker.notes import Rest
-from crawler.broker.replica import DAY, Board
+from crawler.broker.notes import Cooldown
+from crawler.broker.replica import DAY, PoolReplica
 from crawler.download import Hooks
 from crawler.download.routes import need_of
 from crawler.engine.working.lanes import lane_of
@@ -43,11 +43,11 @@ def job_state(rig: Rig) -> JobState | None:
 
 def quarantine(rig: Rig, proxies: Iterable[Proxy], site: str) -> None:
     async def write(store: Store) -> None:
-        pool, board = store.pool(rig.settings.proxies.pool), Board()
+        pool, board = store.pool(rig.settings.proxies.pool), PoolReplica()
         await board.sync(pool)
         now = board.clock.now()
         for proxy in proxies:
-            board.bans.put(f"{proxy.id} {site}", Rest("ban", "status 403", now, now + DAY))
+            board.bans.put(f"{proxy.id} {site}", Cooldown("ban", "status 403", now, now + DAY))
         await board.sync(pool)
 
     _with_store(rig, write)
