@@ -30,6 +30,7 @@ from crawler.broker.proxy_pool import ProxyPool
 from crawler.broker.replica import FOREVER, PoolReplica, write_notes
 from crawler.broker.samples import decode_samples
 from crawler.broker.sources import load_sources, refresh_sources, source_overrides
+from crawler.broker.tokens import new_token, outlived
 from crawler.broker.wait_queue import WaitQueue
 
 __all__ = [
@@ -69,7 +70,9 @@ __all__ = [
     "join_pool",
     "learn_ips",
     "load_sources",
+    "new_token",
     "no_exit_error",
+    "outlived",
     "own_exits",
     "read_listings",
     "refresh_sources",

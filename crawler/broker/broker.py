@@ -23,6 +23,7 @@ from crawler.broker.notes import Member
 from crawler.broker.pace import Pacer
 from crawler.broker.replica import PoolReplica
 from crawler.broker.samples import encode_sample
+from crawler.broker.tokens import fit_token
 from crawler.broker.wait_queue import Waiter, WaitQueue
 from crawler.proxies.sharding import scatter
 from crawler.settings import Settings, parse_shard
@@ -158,6 +159,8 @@ class Broker:
         if lease not in self.held:
             return
         queue, exit, now = self.held.pop(lease), lease.exit, self.clock.now()
+        if good:
+            queue.answered = now
         self.under_way[lease.site] -= 1
         if not self.under_way[lease.site]:
             del self.under_way[lease.site]
@@ -196,7 +199,7 @@ class Broker:
         """What stands for `{session}` in a gateway's address, and so chooses its IP. Empty for other proxies."""
         if "." not in exit.id or not exit.proxy.gateway:
             return ""
-        return self.replica.tokens.get(exit.id) or first_token(self.pool.name, exit)
+        return fit_token(exit, self.replica.tokens.get(exit.id) or first_token(self.pool.name, exit))
 
     def _members_changed(self) -> None:
         self.pacer.forget()

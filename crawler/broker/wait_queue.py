@@ -38,6 +38,8 @@ class WaitQueue:
         """How many more exits to offer than are wanted, going by the last refusals."""
         self.latency = Latency()
         self.used = 0
+        self.answered = 0
+        """When a request last ended well."""
         self._gives_way_until = 0
 
     def block(self, obstacle: Obstacle) -> None:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, msgpack
 
-from crawler.broker import Binding, Broker, Lease, Need, ban_key
+from crawler.broker import Binding, Broker, Exit, Lease, Need, ban_key, new_token, outlived
 from crawler.download.outcomes import SessionLost
 from crawler.web import CookieJar
 
@@ -21,6 +21,11 @@ class SessionState(Struct):
     """Fingerprints of requests that failed with the session, and that no restart has sent again yet."""
     posted: list[bytes] = []
     """Those of the restart's latest POSTs and the like, whose earlier copies may still be queued."""
+    first_sent: int = 0
+    last_sent: int = 0
+    """When its first request, and the last that was answered, left through its exit. On the store's clock."""
+    own_token: str = ""
+    """Used in place of the slot's `token`, whose age is unknown, if the vendor keeps an IP only for a time."""
 
 
 class Session:
@@ -31,6 +36,7 @@ class Session:
         self._owner = f"{broker.membership.me.job} {name}"
         self.state = msgpack.decode(state, type=SessionState) if state else SessionState()
         self._stored = bool(state)
+        self._leased = 0
         self.jar = CookieJar.load(self.state.jar)
 
     @property
@@ -57,6 +63,7 @@ class Session:
             raise SessionLost(f"its exit {exit.label} is not for {need.site}")
         if broker.token_of(exit) != state.token:
             raise SessionLost(f"the IP of its exit {exit.label} was replaced")
+        self._check_lifetime(exit)
         ban = broker.replica.bans.get(ban_key(exit, need.site))
         if ban and ban.kind == "ban" and ban.until > broker.clock.now():
             raise SessionLost(f"its exit {exit.label} is banned: {ban.reason}")
@@ -68,6 +75,7 @@ class Session:
             return
         if self.state.exit and lease.token != self.state.token:
             raise SessionLost(f"the IP of its exit {lease.exit.label} was replaced")
+        self._keep_ip(lease, lease.exit)
         self.state.exit, self.state.token = lease.exit.id, lease.token
         table, now = self._broker.replica.bindings, self._broker.clock.now()
         old = table.get(lease.exit.key)
@@ -75,6 +83,23 @@ class Session:
         if not old or lease.site not in sites or old.until < now + self._ttl * 0.9:
             sites = sites if lease.site in sites else (*sites, lease.site)
             table.put(lease.exit.key, Binding(self._owner, sites, now + self._ttl), self._ttl)
+
+    def _keep_ip(self, lease: Lease, exit: Exit) -> None:
+        state, proxy = self.state, exit.proxy
+        if not (proxy.session_ttl or proxy.session_idle):
+            return
+        self._leased = self._broker.clock.now()
+        if not state.exit:
+            state.own_token = new_token(exit) if proxy.gateway else ""
+            state.first_sent = state.last_sent = self._leased
+        self._check_lifetime(exit)
+        if state.own_token:
+            lease.proxy = proxy.with_session(state.own_token)
+
+    def _check_lifetime(self, exit: Exit) -> None:
+        state, now = self.state, self._broker.clock.now()
+        if limit := outlived(exit.proxy, (now - state.first_sent) / 1000, (now - state.last_sent) / 1000):
+            raise SessionLost(f"its exit {exit.label} keeps an IP no longer than its {limit}")
 
     def unbind(self, anywhere: bool = False) -> None:
         """Free the exit. With `anywhere`, also one that a process bound before it died."""
@@ -84,7 +109,8 @@ class Session:
             table.update(key, lambda old: None if old and old.session == self._owner else old, self._ttl)
 
     def begin(self) -> None:
-        self.state.begun = True
+        """The site has answered."""
+        self.state.begun, self.state.last_sent = True, max(self.state.last_sent, self._leased)
 
     def end(self, reason: str) -> None:
         self.unbind()
@@ -100,5 +126,5 @@ class Session:
             state.jar = self.jar.dump()
         else:
             self.unbind()
-            state.exit = state.token = ""
+            state.exit = state.token = state.own_token = ""
         return msgpack.encode(state) if state.begun or state.lost or state.restarts or self._stored else b""

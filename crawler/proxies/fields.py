@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from ipaddress import IPv6Address, ip_address
 from typing import Any
 
 from crawler.base.conversion import TRUTH
+from crawler.base.errors import UsageError
 from crawler.proxies.proxy import SESSION
-from crawler.settings.schema import TIERS
+from crawler.settings.schema import LONGEST, TIERS
+from crawler.settings.values import parse_duration
 
 MAX_SLOTS = 100_000
+_SHORTEST_TOKEN, _LONGEST_TOKEN = 4, 64
 
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4 = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
@@ -136,6 +141,20 @@ def _rotating(text: str) -> bool:
     return value
 
 
+def _session_length(text: str) -> int:
+    length = whole_number(text)
+    if not length or not _SHORTEST_TOKEN <= length <= _LONGEST_TOKEN:
+        raise BadEntry(f"session_length must be a number from {_SHORTEST_TOKEN} to {_LONGEST_TOKEN}")
+    return length
+
+
+def _lifetime(name: str, text: str) -> float:
+    with suppress(UsageError):
+        if 0 < (seconds := parse_duration(text)) <= LONGEST:
+            return seconds
+    raise BadEntry(f"{name} must be a length of time, such as 60s or 10m")
+
+
 OPTIONS: dict[str, Callable[[str], Any]] = {
     "tier": _tier,
     "country": str.lower,
@@ -143,4 +162,7 @@ OPTIONS: dict[str, Callable[[str], Any]] = {
     "slots": _slots,
     "exit_ip": _exit_ip,
     "rotating": _rotating,
+    "session_length": _session_length,
+    "session_ttl": partial(_lifetime, "session_ttl"),
+    "session_idle": partial(_lifetime, "session_idle"),
 }

@@ -11,6 +11,7 @@ from crawler.settings.schema import TIERS
 
 DEFAULT_TIER = TIERS[0]
 SESSION = "{session}"
+TOKEN_LENGTH = 10
 
 
 class Proxy(Struct, frozen=True, gc=False):
@@ -30,6 +31,12 @@ class Proxy(Struct, frozen=True, gc=False):
     exit_ip: str | None = None
     rotating: bool = False
     """The gateway changes IP with each connection, so none is reused."""
+    session_length: int = TOKEN_LENGTH
+    """How many digits stand for `{session}`."""
+    session_ttl: float | None = None
+    """Seconds for which the vendor keeps a token's IP, from its first use."""
+    session_idle: float | None = None
+    """Seconds without a request after which the vendor gives a token another IP."""
 
     @property
     def id(self) -> str:

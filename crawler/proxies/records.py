@@ -30,6 +30,9 @@ _NAMES = {
     "slots": "slots",
     "exit_ip": "exitip externalip outgoingip outboundip egressip publicip realip",
     "rotating": "rotating",
+    "session_length": "sessionlength",
+    "session_ttl": "sessionttl",
+    "session_idle": "sessionidle",
 }
 _FIELDS = {name: (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())}
 _NO_VALUE = frozenset(("", "-", "—", "n/a", "null", "none"))
