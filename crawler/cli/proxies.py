@@ -92,7 +92,9 @@ def _cells(row: dict[str, Any]) -> list[str]:
         "-" if row["success"] is None else f"{row['success']:.0%}",
         "-" if row["latency_ms"] is None else f"{row['latency_ms']} ms",
         row["source"],
-        "" if row["back_in"] is None else f"{span(row['back_in'])} for {sites}: {row['reason']}",
+        ""
+        if row["back_in"] is None
+        else f"{span(row['back_in']) if row['back_in'] else 'on trial'} for {sites}: {row['reason']}",
     ]
 
 

@@ -26,6 +26,7 @@ Code = Literal[
 ]
 """Most important first."""
 CODES: tuple[Code, ...] = get_args(Code)
+_WARNINGS = ("no_answer", "bans_rose", "disagreement", "fenced", "slowdown", "node_lost")
 
 
 class Finding(Struct, frozen=True):
@@ -36,13 +37,13 @@ class Finding(Struct, frozen=True):
     remedy: str
     site: str = ""
     standstill: bool = False
-    """It is a limit that lets nothing through."""
+    """It lets nothing through, though its code need not mean that."""
     urges_speed: bool = False
     """Its remedy is to go faster, which is bad advice for a job that is in trouble."""
 
     @property
     def level(self) -> Literal["stopped", "warning", "limit"]:
         """A limit is no fault: something always sets the pace."""
-        if self.standstill or CODES.index(self.code) <= CODES.index("no_answer"):
+        if self.standstill or CODES.index(self.code) <= CODES.index("robots"):
             return "stopped"
-        return "warning" if self.code in ("bans_rose", "disagreement", "fenced", "slowdown", "node_lost") else "limit"
+        return "warning" if self.code in _WARNINGS else "limit"

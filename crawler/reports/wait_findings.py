@@ -10,6 +10,8 @@ from crawler.reports.findings import Code, Finding
 from crawler.reports.records import NodeReport, Wait
 
 _NOTABLE_SLOWDOWN = 1.2
+_SLOW_PAGES = 3
+"""So few requests without an answer may only be slow pages."""
 
 
 def of_waits(live: list[NodeReport], now: int, advice: Advice) -> Iterator[Finding]:
@@ -35,6 +37,7 @@ def of_unanswered(live: list[NodeReport], now: int) -> Iterator[Finding]:
             f"no answer from {site} for {span((now - since) / 1000)}: {counted(count, 'request')} waiting",
             "The site or the proxies hang, or are very slow. Requests are given up after engine.timeout, and retried.",
             site,
+            standstill=count > _SLOW_PAGES,
         )
 
 

@@ -294,3 +294,22 @@ def test_a_broken_callback_is_failing_everywhere_and_the_advised_commands_mend_i
         paste(job["commands"]["run"] + " -o items.jsonl " + shlex.join(UNPACED))
     assert len(cli.items("items.jsonl")) == 30
     assert cli.run("status", "--json", *store, status=0).json()["jobs"][0]["diagnosis"] == []
+
+
+def test_a_crawl_that_breaks_midway_and_a_site_that_hangs_get_no_advice_to_go_faster(cli):
+    def codes():
+        return [finding["code"] for finding in json.loads(fetch(url + "api/status"))["jobs"][0]["diagnosis"]]
+
+    def refuse(visit):
+        return Reply("bad", 400) if broken and "product" in visit.path else None
+
+    url, broken = start_monitor(cli), False
+    with Sandbox(Shop(products=5000, handler=refuse), proxies=60) as sandbox:
+        start_crawl(cli, sandbox, "--set", "site.rate=30", "--set", "proxies.interval=0")
+        await_finding(url, "limited by site.rate")
+        sandbox.shop.latency = 5
+        await_finding(url, "no answer from 127.0.0.1")
+        assert not {"rate", "concurrency"} & set(codes())
+        sandbox.shop.latency, broken = 0, True
+        assert re.fullmatch(r"\d+ of the last \d+ requests failed: status 400", await_finding(url, "failed")["text"])
+        assert codes()[0] == "failing" and "rate" not in codes()

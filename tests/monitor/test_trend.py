@@ -1,10 +1,13 @@
 """When a job counts as failing, and how its failures are grouped."""
 
+from itertools import groupby
+
 import pytest
 
 from crawler.reports.diagnosis import diagnose
 from crawler.reports.failure_kinds import by_kind
 from crawler.reports.records import FailedRequest, Pulse, Unanswered, Wait
+from crawler.reports.steady import SteadyLimits
 from crawler.reports.trend import lately
 from crawler.store.job import JobState
 from tests.support.figures import report
@@ -94,3 +97,9 @@ def test_failures_are_grouped_by_cause_whatever_they_quote():
         ("status 400", 3),
         ("no answer from … in … s", 2),
     ]
+
+
+def test_limits_that_take_turns_are_both_named_and_stay_so():
+    steady = SteadyLimits()
+    named = [steady.look(obstacle) for obstacle in ["rate", "pool", "", "pool", "rate"] * 8 + ["pool"] * 10]
+    assert [limits for limits, _ in groupby(named)] == [["rate"], ["rate", "pool"], ["pool"]]

@@ -8,9 +8,9 @@ from time import monotonic, process_time
 
 from crawler.base.errors import StoreUnavailable
 from crawler.engine.fallback.offline import Fallback
-from crawler.engine.running.waits import waits_of
+from crawler.engine.running.waits import Waits, unanswered
 from crawler.engine.working.worker import Worker
-from crawler.reports.records import GOOD, PULSE_PERIOD, PULSES, NodeReport, Pulse, attempts
+from crawler.reports.records import PULSE_PERIOD, PULSES, NodeReport, pulse_of
 
 _PERIOD = 1.0
 
@@ -45,6 +45,7 @@ class Reporter:
         self._last = (monotonic(), process_time())
         self._starved = _time_without_a_core()
         self._pulsed = 0
+        self._waits = Waits()
 
     async def run(self) -> None:
         self._stats.event("joined")
@@ -65,7 +66,8 @@ class Reporter:
         starved, self._starved = self._starved, _time_without_a_core()
         report.starved = (self._starved - starved) / period
         report.at, report.attempts, report.good = self._broker.clock.now(), stats.attempts, stats.good
-        report.active, report.waits = working.frontier.lanes.active, waits_of(working.downloader, working.no_exit)
+        report.active, report.waits = working.frontier.lanes.active, self._waits.of(working.downloader, working.no_exit)
+        report.unanswered = unanswered(working.downloader.broker)
         report.memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         report.trouble = self._trouble()
         if leaving:
@@ -82,7 +84,5 @@ class Reporter:
     async def _take_pulse(self) -> None:
         period = self._broker.clock.now() // PULSE_PERIOD
         if period != self._pulsed and not self._frontier.error and (state := await self._frontier.job.read()):
-            self._pulsed, counters = period, state.counters
-            totals = (attempts(counters), attempts(counters, *GOOD), attempts(counters, "banned"))
-            pulse = Pulse(state.now, state.done + state.failed, state.items, *totals, state.live_members)
-            self._stats.note("pulse", str(period % PULSES), pulse)
+            self._pulsed = period
+            self._stats.note("pulse", str(period % PULSES), pulse_of(state))

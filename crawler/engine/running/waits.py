@@ -1,21 +1,66 @@
 """Saying what keeps this process's requests waiting."""
 
 from itertools import islice
+from math import inf
 from statistics import mode
 from time import monotonic
 
 from crawler.broker import Broker, Pace, WaitQueue, ban_key, fence_end, slowdown
 from crawler.download import Downloader
-from crawler.reports.records import Wait
+from crawler.reports.records import Unanswered, Wait
+from crawler.reports.steady import Limit, SteadyLimits
 
 _MOST = 3
 _REASONS = 100
 _LATELY = 2000
+_HANG = 3000
 
 
-def waits_of(downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
-    """The most telling few. `no_exit` is what the pool last lacked, and when."""
-    broker, now = downloader.broker, downloader.broker.clock.now()
+class Waits:
+    """Asked about once a second."""
+
+    def __init__(self) -> None:
+        self._limits: dict[str, SteadyLimits] = {}
+
+    def of(self, downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
+        """Those of the most telling few sites. `no_exit` is what the pool last lacked, and when."""
+        broker, now = downloader.broker, downloader.broker.clock.now()
+        waits = _stoppages(downloader, no_exit)[:_MOST]
+        told = {wait.site for wait in waits}
+        known, self._limits = self._limits, {}
+        for queue in broker.allocator.all.values():
+            if len(told) >= _MOST:
+                break
+            site = queue.need.site
+            if site in told or not (queue.waiters or queue.used > now - _LATELY - 3000):
+                continue
+            if site in known or queue.obstacle in ("rate", "pool"):
+                steady = known.get(site) or SteadyLimits()
+                if limits := steady.look(queue.obstacle):
+                    told.add(site)
+                    self._limits[site] = steady
+                    waits += [_explain(broker, queue, limit, now) for limit in limits]
+        return waits
+
+
+def unanswered(broker: Broker) -> list[Unanswered]:
+    """The sites that have had requests for some seconds, and have answered none in that time."""
+    now = broker.clock.now()
+    under_way: dict[str, list[tuple[int, WaitQueue]]] = {}
+    for lease, queue in broker.held.items():
+        under_way.setdefault(lease.site, []).append((lease.sent or lease.due, queue))
+    found = []
+    for site, requests in under_way.items():
+        since = max(min(began for began, _ in requests), *(queue.answered for _, queue in requests))
+        usual = requests[0][1].latency.fastest
+        if now - since > max(_HANG, 0 if usual == inf else 3 * usual):
+            found.append(Unanswered(site, len(requests), since))
+    return found[:_MOST]
+
+
+def _stoppages(downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
+    """What lets nothing through at all."""
+    now = downloader.broker.clock.now()
     waits = [
         Wait("robots", site, why, until) for site, why, until in islice(downloader.robots.troubles.values(), _MOST)
     ]
@@ -25,23 +70,15 @@ def waits_of(downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
         health = downloader.breaker.of(site)
         if health.paused or health.hold > now:
             waits.append(Wait("paused", site, health.reason, health.hold))
-    told = {wait.site for wait in waits}
-    for queue in broker.allocator.all.values():
-        if len(waits) >= _MOST:
-            break
-        waiting = queue.waiters or queue.used > now - _LATELY - 3000
-        if waiting and queue.obstacle in ("rate", "pool") and queue.need.site not in told:
-            told.add(queue.need.site)
-            waits.append(_explain(broker, queue, now))
-    return waits[:_MOST]
+    return waits
 
 
-def _explain(broker: Broker, queue: WaitQueue, now: int) -> Wait:
+def _explain(broker: Broker, queue: WaitQueue, limit: Limit, now: int) -> Wait:
     need = queue.need
     site, replica = need.site, broker.replica
     slower = round(slowdown(replica.paces.get(site) or Pace(), now), 2)
     interval, rate, _ = broker.pacer.configured(site)
-    if queue.obstacle == "rate":
+    if limit == "rate":
         delay = broker.pacer.crawl_delay(site)
         if delay and (not rate or 1 / delay < rate):
             return Wait("rate", site, f"Crawl-delay: {delay:g}", rate=1 / delay, slowdown=slower)
@@ -49,7 +86,8 @@ def _explain(broker: Broker, queue: WaitQueue, now: int) -> Wait:
         return Wait("rate", site, rate=0 if outdone else rate, slowdown=slower)
     exits = broker.access.suitable(need)
     ends = [(broker.access.cooling_until(exit, site), exit) for exit in exits]
-    usable = [exit for until, exit in ends if until <= now]
+    # A dead proxy whose cooldown is over may be tried, but is not yet of use.
+    usable = [exit for until, exit in ends if until <= now and not replica.dead.get(exit.id)]
     if broker.membership.fenced and (
         not broker.membership.free_rate or all(broker.membership.fence(e, broker.access.exits) for e in usable)
     ):
@@ -58,8 +96,8 @@ def _explain(broker: Broker, queue: WaitQueue, now: int) -> Wait:
         return Wait("fenced", site, names, until, total=len(exits))
     back, reason = 0, ""
     if len(usable) < len(exits):
-        back = min(until for until, _ in ends if until > now)
-        resting = islice((exit for until, exit in ends if until > now), _REASONS)
+        back = min((until for until, _ in ends if until > now), default=0)
+        resting = islice((exit for until, exit in ends if until > now or replica.dead.get(exit.id)), _REASONS)
         rests = (replica.bans.get(ban_key(exit, site)) or replica.dead.get(exit.id) for exit in resting)
         reason = mode([rest.reason if rest else "" for rest in rests])
     bound = sum(1 for exit in usable if replica.bindings.get(exit.key)) if replica.bindings else 0

@@ -1,0 +1,29 @@
+"""Steadying what limits a site. Near a tie, the rate and the pool take turns from one second to the next."""
+
+from collections import deque
+from typing import Literal
+
+Limit = Literal["rate", "pool"]
+
+_LOOKS = 10
+_OFTEN = 3
+
+
+class SteadyLimits:
+    """One site's limits. One is named once it has been seen often, and until it has not been seen for a while."""
+
+    def __init__(self) -> None:
+        self._seen: deque[str] = deque(maxlen=_LOOKS)
+        self._named: list[Limit] = []
+
+    def look(self, obstacle: str) -> list[Limit]:
+        """Note what holds the site's requests back at this moment, and return the limits to name."""
+        self._seen.append(obstacle)
+        held = [limit for limit in self._named if limit in self._seen]
+        limits: tuple[Limit, ...] = ("rate", "pool")
+        self._named = [
+            limit
+            for limit in limits
+            if limit in held or self._seen.count(limit) >= _OFTEN or (limit == obstacle and not held)
+        ]
+        return self._named
