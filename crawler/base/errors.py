@@ -49,5 +49,14 @@ class Retry(Exception):
         self.reason = reason
 
 
+class CloseSpider(Exception):
+    """Raise from a callback or a hook to end the whole job. What the callback has yielded so far is kept."""
+
+    def __init__(self, reason: str = "cancelled") -> None:
+        super().__init__(reason)
+        # A job that ends with no reason was crawled to its end.
+        self.reason = str(reason or "cancelled")
+
+
 class DropItem(Exception):
     """Raise from `process_item` to discard the item."""

@@ -174,6 +174,11 @@ class Logger:
     def bind(self, **fields: Any) -> "Logger":
         return Logger(self._context | fields)
 
+    @property
+    def is_debugging(self) -> bool:
+        """Ask before working out the fields of a debug line, so that it costs nothing when it is off."""
+        return _stderr.level <= DEBUG
+
     def debug(self, event: object, /, *args: Any, **fields: Any) -> None:
         if _stderr.level <= DEBUG:
             self._emit("debug", event, args, fields)
@@ -206,7 +211,7 @@ class Logger:
         if _stderr.format == "json":
             entry |= {"level": level, "timestamp": now.isoformat(timespec="milliseconds"), "pid": os.getpid()}
         else:
-            entry = {key: _printable(value) for key, value in entry.items()}
+            entry = {key: printable(value) for key, value in entry.items()}
             entry |= {"level": level, "timestamp": f"{now.astimezone():%H:%M:%S}"}
         colours = _stderr.is_terminal() and not os.environ.get("NO_COLOR")
         _stderr.write(_renderer(_stderr.format, colours)(None, level, entry) + "\n")
@@ -225,7 +230,7 @@ def _interpolate(event: str, args: tuple[Any, ...]) -> str:
         return " ".join(map(str, (event, *args)))
 
 
-def _printable(value: Any) -> Any:
+def printable(value: Any) -> Any:
     """Scraped text must not reach a terminal as escape sequences."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", value) if isinstance(value, str) else value
 
@@ -252,7 +257,7 @@ class StatusLine:
     def show(self, text: str) -> None:
         if self.enabled:
             # A line that wraps cannot be erased.
-            self._draw(_printable(" ".join(scrub(text).splitlines()))[: _terminal_width() - 1])
+            self._draw(printable(" ".join(scrub(text).splitlines()))[: _terminal_width() - 1])
 
     def clear(self) -> None:
         if _stderr.status:

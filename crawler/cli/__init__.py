@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from crawler.base.commands import store_flags, with_flags
 from crawler.base.errors import CrawlerError
 from crawler.base.logs import StatusLine, configure_logs, get_logger, redact_argument, scrub
 from crawler.base.version import __version__
@@ -67,6 +68,7 @@ def main(words: Sequence[str] | None = None) -> int:
     from crawler.settings import load_settings
 
     json_logs = False
+    flags: list[str] = []
     try:
         if "prepare" in args:
             args.prepare(args)
@@ -75,15 +77,16 @@ def main(words: Sequence[str] | None = None) -> int:
         settings = load_settings(config=args.config, overrides=overrides, checked="spider" not in args)
         configure_logs(settings.log)
         json_logs = settings.log.format == "json"
+        flags = store_flags(settings, args.config, overrides)
         status: int = run_loop(import_module(f"crawler.cli.{args.command}").main(args, settings))
         sys.stdout.flush()
         return status
     except CrawlerError as error:
         StatusLine().clear()
         if json_logs:
-            get_logger().error(str(error))
+            get_logger().error(with_flags(str(error), flags))
         else:
-            print(f"crawler: {scrub(str(error))}", file=sys.stderr)
+            print(f"crawler: {scrub(with_flags(str(error), flags))}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         return 130

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable
+from secrets import token_hex
 from typing import Any
 
 from msgspec import msgpack
 
+from crawler.base.counters import SpiderStats
 from crawler.base.logs import redact_url, scrub
 from crawler.proxies import Proxy
 from crawler.reports.records import (
@@ -22,6 +24,7 @@ from crawler.store.job import NoteGroup
 from crawler.web import Response
 
 _MOST_FIELDS = 200
+_MOST_DROP_REASONS = 20
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
@@ -32,7 +35,8 @@ def _tier_of(proxy: Proxy | None) -> str:
 class Stats:
     """Counters and notes, named as `records.py` describes. `drain` takes them for the next batch to the store."""
 
-    def __init__(self, node: str, now: Callable[[], int]) -> None:
+    def __init__(self, node: str, now: Callable[[], int], spider: SpiderStats | None = None) -> None:
+        self.spider = spider or SpiderStats()
         self.counters: Counter[str] = Counter()
         self.notes: dict[tuple[NoteGroup, str], bytes] = {}
         self.attempts = self.good = 0
@@ -40,6 +44,9 @@ class Stats:
         self._node, self._now = node, now
         self._fields: dict[str, str] = {}
         self._serials: Counter[str] = Counter()
+        self._drop_reasons: set[str] = set()
+        # A node that is restarted keeps its name, and must not replace what it reported before.
+        self._gauges_key = token_hex(8)
 
     def attempt(self, proxy: Proxy | None, outcome: Outcome) -> None:
         self.counters[f"attempt:{outcome}:{_tier_of(proxy)}:{(proxy and proxy.country) or ''}"] += 1
@@ -59,6 +66,14 @@ class Stats:
             if name in known:
                 counters[known[name]] += value not in _EMPTY
 
+    def drop(self, reason: str) -> None:
+        """Count a dropped item. Reasons often quote their item, so only the first few different ones are kept."""
+        reason = " ".join(scrub(reason).split())[:100].encode(errors="replace").decode()
+        if len(self._drop_reasons) < _MOST_DROP_REASONS:
+            self._drop_reasons.add(reason)
+        self.counters["dropped"] += 1
+        self.counters[f"dropped:{reason if reason in self._drop_reasons else 'other reasons'}"] += 1
+
     def note(self, group: NoteGroup, key: str, value: object) -> None:
         self.notes[group, key] = msgpack.encode(value)
 
@@ -74,6 +89,11 @@ class Stats:
         self.note("pages", self._next_key(rule, PAGES_PER_RULE), page)
 
     def drain(self) -> tuple[list[tuple[str, int]], list[tuple[NoteGroup, str, bytes]]]:
+        if self.spider.has_news:
+            counts, gauges = self.spider.drain()
+            self.counters.update({f"stat:{name}": count for name, count in counts.items()})
+            if gauges:
+                self.note("stats", self._gauges_key, gauges)
         counters, notes = list(self.counters.items()), [(*key, value) for key, value in self.notes.items()]
         self.counters.clear()
         self.notes.clear()

@@ -5,6 +5,7 @@ from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
+from crawler.base.counters import SpiderStats
 from crawler.base.errors import UsageError
 from crawler.settings.schema import Settings
 from crawler.spider.arguments import REQUIRED, convert_arguments, declared_arguments, missing_argument
@@ -17,7 +18,10 @@ from crawler.web.response import Failure, Response
 
 S = TypeVar("S", bound="Spider")
 
-_YIELDING = ("render",)
+_YIELDING = (
+    "render",
+    "stats",
+)
 """Members that give way to a mixin's of the same name, wherever it stands among a spider's bases."""
 
 
@@ -75,6 +79,11 @@ class Spider:
     @cached_property
     def logger(self) -> SpiderLog:
         return SpiderLog({"spider": self.name})
+
+    @cached_property
+    def stats(self) -> SpiderStats:
+        """The spider's own counters, which the job's summary shows."""
+        return stats_of(self)
 
     def start(self) -> Any:
         """The first requests. By default, those of `start_requests`."""
@@ -148,6 +157,12 @@ def render_mode(request: Request, spider: object) -> Render | None:
         return request.render
     default = getattr(spider, "render", None)
     return True if default is True else "auto" if isinstance(default, str) and default == "auto" else None
+
+
+def stats_of(spider: Spider) -> SpiderStats:
+    """The spider's counters, even if it uses the name `stats` for something of its own."""
+    stats: SpiderStats = vars(spider).setdefault("_crawler_stats", SpiderStats())
+    return stats
 
 
 def _name_of(cls: type[Spider]) -> str:

@@ -8,10 +8,13 @@ from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, get_args
 
 State = Literal["running", "paused", "done", "cancelled"]
-NoteGroup = Literal["robots", "strikes", "pages", "nodes", "events", "pulse", "ending"]
+NoteGroup = Literal["robots", "strikes", "pages", "nodes", "events", "pulse", "stats", "ending"]
 NOTE_GROUPS: tuple[NoteGroup, ...] = get_args(NoteGroup)
 LASTING_NOTES: NoteGroup = "ending"
 """These last as long as the job, or a later run of it would send its message again."""
+
+DUPLICATE_REQUESTS, DUPLICATE_ITEMS = "duplicate:request", "duplicate:item"
+"""The counters in which a store adds up the requests and items that it has already seen."""
 
 PRIORITY_STEP = 2**36
 MAX_PRIORITY = 65535

@@ -283,3 +283,8 @@ async def test_an_idle_session_is_forgotten_after_its_ttl(first, clock, idle, la
     clock.now += 1000
     (b,) = await first.claim(lane=lane, session_ttl=100)
     assert b.session_state == state
+
+
+async def test_requests_and_items_that_were_seen_before_are_counted(job, first):
+    await first.send(entries=entries("aba"), items=[(b"k" * 12, b"{}")] * 3)
+    assert (await job.read()).counters == {"duplicate:request": 1, "duplicate:item": 2}

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from crawler.base.commands import command
 from crawler.base.errors import UsageError
 from crawler.base.logs import redact_arguments, redact_url
 from crawler.base.words import counted, some
@@ -107,7 +108,7 @@ async def delete(store: Store, job: Job, state: JobState, force: bool) -> None:
     if row.undelivered and not force:
         raise UsageError(
             f"The job {job.name} has {counted(row.undelivered, 'undelivered item')}."
-            f" Save them with `crawler export {job.name} -o FILE`, or add --force."
+            f" Save them with `{command('export', job.name, '-o', 'items.jsonl')}`, or add --force."
         )
     await free_exits(store, state)
     await job.delete()

@@ -1,7 +1,11 @@
 """A job's transitions inside one SQLite transaction."""
 
+from collections import Counter
+
 from crawler.store.job import (
     BOUND,
+    DUPLICATE_ITEMS,
+    DUPLICATE_REQUESTS,
     PRIORITY_STEP,
     Claim,
     Commit,
@@ -32,6 +36,7 @@ class Frontier:
         self.pending, self.done, self.failed, self.items, self.log_bytes = row[6:]
         self._filled: dict[str, None] = {}
         self._lines: list[bytes] = []
+        self._duplicates: Counter[str] = Counter()
 
     @property
     def open(self) -> bool:
@@ -133,7 +138,7 @@ class Frontier:
             self.set_state("done", "job.max_items")
 
     def _record(self, batch: JobBatch) -> None:
-        for name, amount in batch.counters:
+        for name, amount in (*batch.counters, *self._duplicates.items()):
             self.run(
                 "INSERT INTO counters VALUES (?, ?, ?) "
                 "ON CONFLICT (job, name) DO UPDATE SET value = value + excluded.value",
@@ -196,6 +201,8 @@ class Frontier:
                     "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                     (self.job, id, lane, score, session, payload, *self._seat(lane, session)),
                 )
+            else:
+                self._duplicates[DUPLICATE_REQUESTS] += 1
 
     def _add_items(self, items: list[tuple[bytes, bytes]], limit: int) -> None:
         for key, line in items:
@@ -204,6 +211,8 @@ class Frontier:
             if not key or self._first_sight(key):
                 self.items += 1
                 self._lines.append(line)
+            else:
+                self._duplicates[DUPLICATE_ITEMS] += 1
 
     def _commit(self, commit: Commit, batch: JobBatch) -> Receipt:
         found = self.run(

@@ -2,6 +2,7 @@
 local DONE, FAILED, AGAIN = 0, 1, 2
 local REFUSED, ACCEPTED, SESSION_IDLE = 0, 1, 2
 local lines = {}
+local duplicates = {request = 0, item = 0}
 
 local function present(id)
   return call('HEXISTS', key('requests'), id) == 1 or job.failed > 0 and call('HEXISTS', key('failed'), id) == 1
@@ -13,6 +14,8 @@ local function add_entries(entries)
     if (not dedupe or first_sight(id)) and not present(id) then
       job.serial = job.serial + 1
       enqueue(id, {lane, job.serial - priority * PRIORITY_STEP, session, payload, '', 0})
+    else
+      duplicates.request = duplicates.request + 1
     end
   end
 end
@@ -23,6 +26,8 @@ local function add_items(items)
     if item[1] == '' or first_sight(item[1]) then
       job.items = job.items + 1
       lines[#lines + 1] = item[2]
+    else
+      duplicates.item = duplicates.item + 1
     end
   end
 end

@@ -52,6 +52,9 @@ end
 announce()
 
 for _, counter in ipairs(input.counters) do call('HINCRBY', key('counters'), counter[1], whole(counter[2])) end
+for kind, count in pairs(duplicates) do
+  if count > 0 then call('HINCRBY', key('counters'), 'duplicate:' .. kind, count) end
+end
 for _, note in ipairs(input.notes) do call('HSET', key('notes:' .. note[1]), note[2], note[3]) end
 call('HSET', root, 'serial', job.serial, 'done', job.done, 'failed', job.failed, 'items', job.items,
   'seeded', job.seeded, 'hold', job.hold)
