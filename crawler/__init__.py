@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from crawler.download.standalone import StandaloneDownloader
     from crawler.engine.api import crawl as crawl
     from crawler.html import Selector as Selector
+    from crawler.outputs import Sink as Sink
+    from crawler.outputs import register_output as register_output
     from crawler.proxies import Proxy as Proxy
     from crawler.spider import SitemapSpider as SitemapSpider
     from crawler.spider import Spider as Spider
@@ -48,6 +50,8 @@ _HOMES = {
     "Spider": "spider",
     "Verdict": "bans",
     "detect_ban": "bans",
+    "Sink": "outputs",
+    "register_output": "outputs",
     "Proxy": "proxies",
     "FetchError": "transport",
     "Transport": "transport",

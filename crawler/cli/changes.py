@@ -53,10 +53,8 @@ async def main(args: Namespace, settings: Settings) -> int:
             closing_line = ""
             print_json(as_json(change) for change in changes)
         else:
-            rows = [_row(change) for change in changes]
-            closing_line = "" if rows else "No changes."
-            if rows:
-                print(table(("CHANGE", "KEY", "TITLE", "FIELD", "OLD", "NEW", "%", "", "AT"), rows), flush=True)
+            closing_line = ""
+            print(changes_table(changes), flush=True)
     notes = [_describe(run) for run in runs if not args.since or run.status != "finished"]
     for note in filter(None, (*notes, closing_line)):
         print(printable(note), file=sys.stdout if not (args.json or args.output or args.overwrite) else sys.stderr)
@@ -76,6 +74,11 @@ def print_json(rows: Iterable[dict[str, Any]]) -> None:
         sys.stdout.write(f"{lead}  {json.encode(row).decode()}")
         lead = ",\n"
     print("[]" if lead == "[\n" else "\n]", flush=True)
+
+
+def changes_table(changes: Iterable[Change]) -> str:
+    rows = [_row(change) for change in changes]
+    return table(("CHANGE", "KEY", "TITLE", "FIELD", "OLD", "NEW", "%", "", "AT"), rows) if rows else "No changes."
 
 
 def cells(change: Change) -> tuple[str, ...]:

@@ -22,8 +22,9 @@ _KEPT_PRODUCTS = 100_000
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--spider", choices=("wildberries", "ozon", "avito"), help="run it on a look-alike of its site")
+    parser.add_argument("--watch", action="store_true", help="watch a shop's prices over four editions")
     parser.add_argument("--keep-alive", "--keep", action="store_true", help="go on crawling until Ctrl-C")
-    parser.add_argument("--processes", metavar="N", type=process_count, default=3, help="default 3")
+    parser.add_argument("--processes", metavar="N", type=process_count, help="default 3; with --watch, 1")
     add_outputs(parser)
     parser.set_defaults(prepare=_ignore_own_settings)
 
@@ -39,6 +40,7 @@ async def main(args: Namespace, settings: Settings) -> int:
     from msgspec.structs import replace
 
     from crawler.base.logs import get_logger
+    from crawler.cli.demo_watch import show_watching
     from crawler.cli.progress import run_with_progress
     from crawler.demo.stage import PROXIES, staged
     from crawler.engine.running.plan import target_of
@@ -46,6 +48,9 @@ async def main(args: Namespace, settings: Settings) -> int:
     from crawler.monitor.connection import Connection
     from crawler.monitor.server import serve
 
+    if args.watch:
+        return await show_watching(args)
+    args.processes = args.processes or 3
     log, stopper = get_logger(), Stopper(owns_process=True)
     stopper.listen()
     async with (

@@ -2,9 +2,10 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from crawler.base.words import counted
-from crawler.cli.options import add_outputs
+from crawler.cli.options import add_outputs, overrides_of
 from crawler.cli.reports import report, visit_store
 from crawler.settings import Settings
 
@@ -18,15 +19,17 @@ def configure(parser: ArgumentParser) -> None:
 
 async def main(args: Namespace, settings: Settings) -> int:
     from crawler.base.logs import get_logger
-    from crawler.engine.jobs.control import choose_job
+    from crawler.engine.jobs.control import choose_job, spider_spec
     from crawler.engine.jobs.export import export
-    from crawler.engine.running.plan import dated, target_of
+    from crawler.engine.running.plan import dated, make_spider, target_of
+    from crawler.reports.records import info_of
 
     name, overwrite = args.job or args.named, [*map(target_of, args.overwrite)]
     append = [*map(target_of, args.output)] or ([] if overwrite else ["-"])
     async with visit_store(settings) as store:
         job, state = await choose_job(store, name and dated(name))
-        results = await export(job, state, settings, append, overwrite, args.copy)
+        spider = partial(make_spider, spider_spec(state), info_of(state).arguments, args.config, overrides_of(args))
+        results = await export(store, state, settings, spider, append, overwrite, args.copy)
     lines = []
     for result in results:
         if result.missing:

@@ -28,11 +28,11 @@ async def main(args: Namespace, settings: Settings) -> int:
     if args.json:
         print_json(as_json(change) | {"item": Raw(change.data)} for _, timeline in found for change in timeline)
     else:
-        print("\n\n".join(_describe(run, timeline) for run, timeline in found))
+        print("\n\n".join(describe_item(run, timeline) for run, timeline in found))
     return 0
 
 
-def _describe(run: Run, timeline: list[Change]) -> str:
+def describe_item(run: Run, timeline: list[Change]) -> str:
     arguments = "" if run.arguments == "{}" else f" {run.arguments}"
     heading = f"{timeline[-1].label}  {clipped(timeline[-1].title, 100)}  ({run.spider}{arguments})"
     rows = [(local_time(change.at), change.change, *cells(change)) for change in timeline]

@@ -1,6 +1,6 @@
 """What a person sees of a run: the live line, and the closing summary."""
 
-from typing import TextIO
+from typing import Any, TextIO
 
 from msgspec import json
 
@@ -21,13 +21,13 @@ _SKIPPED = {
 }
 
 
-async def run_with_progress(plan: Plan, stopper: Stopper | None = None) -> Result:
+async def run_with_progress(plan: Plan, stopper: Stopper | None = None, **options: Any) -> Result:
     """Run a plan as this process's own work, with a live line if there is a terminal."""
     spider, line = plan.make_spider(), StatusLine()
     configure_logs(spider.config.log)
     show = (lambda progress: line.show(_live_line(progress))) if line.enabled else None
     try:
-        return await run(plan, spider, stopper=stopper or Stopper(owns_process=True), on_progress=show)
+        return await run(plan, spider, stopper=stopper or Stopper(owns_process=True), on_progress=show, **options)
     finally:
         line.clear()
 
@@ -77,9 +77,12 @@ def _describe(summary: Summary, plan: Plan) -> str:
         "traffic": ", ".join(traffic),
         "pace": "; ".join(summary.diagnosis),
         "failures": "\n            ".join(summary.failures),
+        "changes": ", ".join(f"{count:,} {kind}" for kind, count in summary.changes.items()),
+        "FAILED": "\n            ".join(summary.failed_checks),
     }
     lines = [f"Job {summary.job}: {summary.state}{reason} after {span(summary.seconds)}"]
     lines += [f"  {name:<10}{text}" for name, text in rows.items() if text]
+    lines += summary.notes
     if summary.skipped.get("robots", 0) >= summary.pages > 0:
         lines.append("robots.txt forbids every page of this job. If the site allows you, use --set robots.obey=false.")
     if summary.failed:

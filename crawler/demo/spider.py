@@ -11,6 +11,7 @@ class Demo(Spider):
 
     name = "demo"
     tier = "datacenter"
+    item_key = "id"
     url: str
 
     async def start(self) -> AsyncIterator[Request]:
@@ -23,9 +24,10 @@ class Demo(Spider):
             yield response.follow(href, expect="a.item", priority=1)
 
     async def product(self, response: Response) -> AsyncIterator[dict[str, Any]]:
+        price = response.css(".price::text").getall()[0]
         yield {
             "id": int(response.css(".id::text").getall()[0]),
             "title": response.css("h1::text").get(),
-            "price": int(response.css(".price::text").getall()[0]),
+            "price": int(price) if price.isdecimal() else None,
             "url": response.url,
         }

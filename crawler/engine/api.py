@@ -26,8 +26,8 @@ class Crawl:
     summary: Summary
     """Set when the crawl has ended."""
 
-    def __init__(self, spider: Spider, plan: Plan) -> None:
-        self._spider, self._plan = spider, plan
+    def __init__(self, spider: Spider, plan: Plan, decimals: bool = False) -> None:
+        self._spider, self._plan, self._decimals = spider, plan, decimals
 
     def __await__(self) -> Generator[Any, None, Summary]:
         return self._run().__await__()
@@ -44,7 +44,7 @@ class Crawl:
 
     async def _items(self) -> AsyncGenerator[dict[str, Any], None]:
         """Items are acknowledged after they are yielded, so a crawl that is resumed may repeat the last few."""
-        stopper, reader = Stopper(), ItemReader()
+        stopper, reader = Stopper(), ItemReader(self._decimals)
         running = asyncio.create_task(self._run(stopper, beside=reader.attached))
         try:
             async with aclosing(reader.items(running)) as items:
@@ -70,8 +70,12 @@ def crawl(
     concurrency: int | None = None,
     job: str | None = None,
     output: Path | Iterable[Path] = (),
+    decimals: bool = False,
 ) -> Crawl:
-    """Run a spider as `crawler run` would. `settings` are dotted keys, and rank with the other options."""
+    """Run a spider as `crawler run` would. `settings` are dotted keys, and rank with the other options.
+
+    With `decimals`, the items that it yields have `Decimal`s in place of floats.
+    """
     given = {"redis.url": redis, "proxies.direct": direct, "engine.concurrency": concurrency}
     overrides = {**(settings or {}), **{k: v for k, v in given.items() if v is not None}, **source_overrides(proxies)}
     if proxies is not None and not overrides["proxies.sources"] and not direct:
@@ -81,4 +85,4 @@ def crawl(
     made = make_spider(spider, arguments or {}, os.fspath(config) if config else None, overrides)
     if made.config.log != LogSettings():  # Otherwise the program's own structlog configuration gets the events.
         configure_logs(made.config.log)
-    return Crawl(made, plan)
+    return Crawl(made, plan, decimals)

@@ -194,7 +194,7 @@ def open_database(target: str, state_dir: Path, *, writing: bool) -> Database:
     if scheme or (writing and not place.lower().endswith(SQLITE_EXTENSIONS)):
         raise UsageError(
             f"A history cannot be kept in {redact_url(place)!r}. Name a file that ends in .db, as in history:prices.db,"
-            " or a database, as in history:postgresql://USER@HOST/DATABASE."
+            " or a database, as in history:postgresql://HOST/DATABASE."
         )
     return SqliteDatabase(place, state_dir, DEFAULT_NAME, writing)
 

@@ -84,6 +84,11 @@ class HistoryOutput(RecordedOutput):
     def changes(self, run: Run) -> Iterator[Change]:
         return History(self._database).changes(run, self._watch.settings)
 
+    def counts(self, run: Run) -> dict[str, int]:
+        """How many changes of each kind a run that has ended announced."""
+        query = "SELECT change, count(*) FROM history_changes WHERE run = ? AND announced = 1 GROUP BY 1 ORDER BY 1"
+        return dict(self._database.rows(query, run.id))
+
     def previous_size(self, job: str) -> int | None:
         """How many items the last run that counts had, other than this job's."""
         query = f"SELECT items FROM history_runs WHERE watch = ? AND uid != ? AND status IN {APPLIED} ORDER BY id DESC"

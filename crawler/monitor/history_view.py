@@ -26,6 +26,12 @@ class HistoryView:
     def __init__(self, target: str, state_dir: Path) -> None:
         self._target, self._state_dir = target, state_dir
 
+    @classmethod
+    def checked(cls, target: str, state_dir: Path) -> "HistoryView":
+        """Raises UsageError now if there is no such history."""
+        with read_history(target, state_dir):
+            return cls(target, state_dir)
+
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/api/history", self.changes), web.get("/api/history/item", self.item)]
 

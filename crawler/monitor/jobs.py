@@ -10,6 +10,7 @@ from msgspec import Struct, msgpack
 from crawler.base.logs import redact_arguments, scrub
 from crawler.reports.advice import Advice
 from crawler.reports.diagnosis import diagnose, is_alive
+from crawler.reports.ending import check_findings
 from crawler.reports.records import GOOD, Event, FailedRequest, NodeReport, Outcome, Pulse, by_name, costs, info_of
 from crawler.reports.trend import Stretch, lately
 from crawler.store import Job
@@ -30,6 +31,7 @@ class Notes(NamedTuple):
     events: list[Event]
     pulses: list[Pulse]
     """Both oldest first."""
+    failed_checks: Sequence[str] = ()
 
 
 class NodeView(Struct):
@@ -161,7 +163,9 @@ def view_job(
     prices = {tier: price for report in reports for tier, price in report.price.items()}
     recovered = counters.get("recovered", 0)
     advice = Advice(state.name, info, flags)
-    findings = diagnose(state, reports, notes.events, notes.pulses, failures, advice)
+    findings = check_findings(notes.failed_checks) + diagnose(
+        state, reports, notes.events, notes.pulses, failures, advice
+    )
     return JobView(
         name=state.name,
         spider=info.spider,

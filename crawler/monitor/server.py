@@ -14,6 +14,7 @@ from crawler.monitor import metrics
 from crawler.monitor.connection import Connection
 from crawler.monitor.details import history, read_kept_page, read_refusals
 from crawler.monitor.guard import add_headers, check_exposure, guard
+from crawler.monitor.history_view import HistoryView
 from crawler.monitor.jobs import JobView, read_pulses
 from crawler.monitor.proxies import SORT_KEYS, select
 from crawler.monitor.watcher import Snapshot, Watcher
@@ -32,6 +33,7 @@ async def serve(
     *,
     per_proxy: bool = False,
     flags: Sequence[str] = (),
+    history: HistoryView | None = None,
 ) -> AsyncIterator[str]:
     """Serve until the block ends, and give the page's URL. Port 0 takes any that is free.
 
@@ -42,7 +44,7 @@ async def serve(
         raise UsageError(f"{port} is not a port. Give --port a number up to 65535, or 0 for any free one.")
     app = web.Application(middlewares=[guard(token), _store_errors])
     app.on_response_prepare.append(add_headers)
-    app.add_routes(_Views(Watcher(store, flags), per_proxy).routes())
+    app.add_routes(_Views(Watcher(store, flags), per_proxy, history).routes())
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -84,9 +86,11 @@ def _paging(request: web.Request) -> tuple[int, int]:
 class _Views:
     """A handler for each path."""
 
-    def __init__(self, watcher: Watcher, per_proxy: bool) -> None:
-        self._watcher, self._per_proxy = watcher, per_proxy
+    def __init__(self, watcher: Watcher, per_proxy: bool, history: HistoryView | None) -> None:
+        self._watcher, self._per_proxy, self._history = watcher, per_proxy, history
         self._files = {file.name: file.read_bytes() for file in (files("crawler.monitor") / "page").iterdir()}
+        if history:
+            self._files["index.html"] = self._files["index.html"].replace(b'href="history" hidden', b'href="history"')
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -99,6 +103,7 @@ class _Views:
             web.get("/api/failures", self.failures),
             web.get("/api/kept", self.kept_page),
             web.get("/api/proxies", self.proxies),
+            *([web.get("/{page:history}", self.file), *self._history.routes()] if self._history else []),
         ]
 
     async def _up(self) -> Snapshot:
@@ -114,7 +119,7 @@ class _Views:
         raise web.HTTPNotFound(text="There is no such job.\n")
 
     async def file(self, request: web.Request) -> web.Response:
-        name = request.match_info.get("name", "index.html")
+        name = request.match_info.get("name") or f"{request.match_info.get('page', 'index')}.html"
         kind = _TYPES.get(PurePath(name).suffix)
         if name not in self._files or not kind:
             raise web.HTTPNotFound

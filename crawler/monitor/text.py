@@ -61,7 +61,8 @@ def _jobs(jobs: list[JobView], table: Table) -> str:
     rows = [
         [
             job.name,
-            job.state + (", failing" if any(finding.code == "failing" for finding in job.diagnosis) else ""),
+            job.state
+            + (", failing" if any(finding.code in ("failing", "failed_check") for finding in job.diagnosis) else ""),
             str(sum(node.state == "running" for node in job.nodes)),
             *(f"{count:,}" for count in (job.queued, job.in_flight, job.done, job.failed, job.items)),
             f"{job.pages_per_second:.1f}",

@@ -15,6 +15,7 @@ from crawler.monitor.jobs import JobView, Notes, read_notes, view_job
 from crawler.monitor.pool_snapshot import Census, PoolWatcher
 from crawler.monitor.pools import PoolView, view_pool
 from crawler.monitor.proxies import ProxyRow, rows_of
+from crawler.reports.ending import EndingNotes
 from crawler.reports.records import info_of
 from crawler.reports.trend import failing_stretch
 from crawler.store import Store
@@ -146,7 +147,7 @@ class Watcher:
         view = view_job(state, notes, fenced, failures, self._flags)
         if state.over:
             # It will not change, and hundreds of old jobs must not each keep their history and failures here.
-            reading.view, reading.notes = view, Notes({}, [], [])
+            reading.view, reading.notes = view, Notes({}, [], [], notes.failed_checks)
             memory.failures.pop(state.name, None)
         return view
 
@@ -171,11 +172,14 @@ async def _read_jobs(memory: _Memory) -> None:
         if known and name in resting:
             readings.append(known)
         elif state := await job.read():
-            if known and not known.state.live_members and known.state._replace(now=state.now) == state:
+            # The verdict comes a moment after the job's state has stopped changing.
+            failed_checks = await EndingNotes(job).failed_checks(state)
+            settled = known and not known.state.live_members and known.notes.failed_checks == failed_checks
+            if known and settled and known.state._replace(now=state.now) == state:
                 readings.append(_Reading(state, known.notes, monotonic(), known.view))
             else:
                 notes = await read_notes(job, pulses=not state.over or state.failed > 0)
-                readings.append(_Reading(state, notes, monotonic()))
+                readings.append(_Reading(state, notes._replace(failed_checks=failed_checks), monotonic()))
     readings.sort(key=lambda reading: _rank(reading.state))
     memory.jobs = {reading.state.name: reading for reading in readings}
     memory.failures = {name: known for name, known in memory.failures.items() if name in memory.jobs}

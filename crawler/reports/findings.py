@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Code = Literal[
     "job_paused",
+    "failed_check",
     "failing",
     "trouble",
     "no_nodes",

@@ -41,6 +41,8 @@ class JobInfo(Struct):
     """The outputs that its creator gave with -O, each to be emptied before its first write."""
     spec: str = ""
     """The spider as `file.py:Class`, on its creator's host."""
+    family: str = ""
+    """What it shares with all jobs of the same spider and arguments, whatever their names."""
 
 
 class Wait(Struct, frozen=True):

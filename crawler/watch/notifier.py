@@ -54,7 +54,7 @@ class Recipient:
         if (service := Apprise.instantiate(url)) is None:
             raise UsageError(
                 f"Cannot notify {self.label}: the service is unknown, or a part of the URL is missing or malformed."
-                " Write it as apprise does: tgram://TOKEN/CHAT, mailtos://USER:PASSWORD@HOST, or json://HOST/PATH"
+                " Write it as apprise does: tgram://TOKEN/CHAT for Telegram, or json://HOST/PATH"
                 " for a webhook."
             )
         return service

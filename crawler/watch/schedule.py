@@ -66,12 +66,12 @@ class Cron:
         return next(slot for slot in (int(time.timestamp()) for time in times) if slot > moment)
 
 
-def schedule_of(every: str | None, cron: str | None, timezone: str | None) -> Schedule | None:
+def schedule_of(every: str | None, cron: str | None, timezone: str | None) -> Schedule:
     if every is not None and cron is not None:
         raise UsageError("Give --every or --cron, not both.")
     if timezone is not None and cron is None:
         raise UsageError('--timezone goes with --cron, as in --cron "0 7 * * *" --timezone Europe/Moscow.')
-    return Every(every) if every is not None else Cron(cron, timezone) if cron is not None else None
+    return Cron(cron or "", timezone) if every is None else Every(every)
 
 
 def latest_due(schedule: Schedule, slot: int, now: float) -> int:
@@ -89,6 +89,11 @@ def slot_name(slot: int) -> str:
     """In UTC, so that names sort by time, and no change of the clocks gives two slots one name."""
     time = datetime.fromtimestamp(slot, UTC)
     return f"{time:%Y%m%dT%H%M%S}Z"
+
+
+def slot_of(job: str) -> int:
+    """The slot with which a round's name ends."""
+    return int(datetime.fromisoformat(job.rpartition(".")[2]).timestamp())
 
 
 def _zone(name: str) -> tzinfo:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Awaitable, Callable
 from hashlib import blake2b
 from secrets import token_hex
 from typing import Any
@@ -12,18 +13,23 @@ from crawler.base.errors import UsageError
 from crawler.base.logs import get_logger, redact_arguments, redact_url
 from crawler.base.words import span
 from crawler.broker import end_sessions
+from crawler.engine.jobs.rounds import Round, round_name, rounds_of
 from crawler.outputs import Output
+from crawler.reports.ending import EndingNotes
 from crawler.reports.records import JobInfo, info_of
 from crawler.settings import Settings
 from crawler.spider import Spider
 from crawler.store import Job, Store
 from crawler.store.job import JobState
 
+Owes = Callable[[JobState], Awaitable[bool]]
+"""Whether a job that is over still has something for this run to finish."""
+
 _SWEPT = 30
 log = get_logger()
 
 
-def _arguments(spider: Spider) -> dict[str, Any]:
+def arguments_of(spider: Spider) -> dict[str, Any]:
     arguments: dict[str, Any] = to_builtins(spider.arguments, enc_hook=str, order="deterministic")
     return arguments
 
@@ -33,13 +39,13 @@ def _spec(spider: Spider) -> str:
     return f"{path}:{type(spider).__name__}" if path else ""
 
 
-def _family(spider: Spider, settings: Settings) -> str:
-    """What the names of all jobs of this spider and these arguments start with. A number follows."""
-    identity = _arguments(spider)
+def family_of(spider: Spider) -> str:
+    """What the names of all jobs of this spider and these arguments start with."""
+    identity, settings = arguments_of(spider), spider.config
     if settings.proxies.shard and not settings.redis.url:
         identity = identity | {"(shard)": settings.proxies.shard}
     digest = f"-{blake2b(json.encode(identity), digest_size=4).hexdigest()}" if identity else ""
-    return f"{re.sub(r'[{}]', '', spider.name)}{digest}."
+    return f"{re.sub(r'[{}]', '', spider.name)}{digest}"
 
 
 async def find_job(store: Store, name: str) -> tuple[Job, JobState]:
@@ -56,20 +62,31 @@ async def find_job(store: Store, name: str) -> tuple[Job, JobState]:
     raise UsageError(f"There is no job {name!r} in {store.label}. {known}")
 
 
+async def earlier_jobs(store: Store, state: JobState) -> list[JobState]:
+    """Those of the same spider and arguments that were created before this one, the latest first."""
+    family = info_of(state).family
+    states = [one for name in await store.jobs() if (one := await store.job(name).read())]
+    earlier = [one for one in states if one.created < state.created and family and info_of(one).family == family]
+    return sorted(earlier, key=lambda one: one.created, reverse=True)
+
+
 async def free_exits(store: Store, state: JobState) -> None:
     """For a job that is ended or left behind, which may have no process to end its sessions."""
     await end_sessions(store.pool(info_of(state).pool), state.uid)
 
 
 async def open_job(
-    store: Store, spider: Spider, name: str | None, outputs: list[Output], overwrite: list[str]
+    store: Store, spider: Spider, name: str | None, round: Round | None, owes: Owes, overwrite: list[str]
 ) -> tuple[Job, JobState]:
-    settings = spider.config
+    """For a scheduled run, it raises NotDue if there is no round to work on yet."""
+    settings, family = spider.config, family_of(spider)
     if name is not None and (not name.strip() or re.search(r"[{}\x00-\x1f]", name)):
         raise UsageError(f"{name!r} cannot name a job. Use plain text; the only placeholder is {{date}}.")
-    job = store.job(name or await _current_name(store, spider, outputs))
-    kept = {key: redact_url(v) if isinstance(v, str) and "://" in v else v for key, v in _arguments(spider).items()}
-    info = JobInfo(spider.name, kept, settings.proxies.pool, overwrite, _spec(spider))
+    if round:
+        name = await _current_round(store, f"{name or family}.", round, settings, owes)
+    job = store.job(name or await _current_name(store, f"{family}.", settings, owes))
+    kept = {key: redact_url(v) if isinstance(v, str) and "://" in v else v for key, v in arguments_of(spider).items()}
+    info = JobInfo(spider.name, kept, settings.proxies.pool, overwrite, _spec(spider), family)
     created = not await job.read() and await job.create(token_hex(8), msgpack.encode(info))
     state = await job.read()
     if not state:
@@ -85,10 +102,8 @@ async def open_job(
     return job, state
 
 
-async def _current_name(store: Store, spider: Spider, outputs: list[Output]) -> str:
+async def _current_name(store: Store, family: str, settings: Settings, owes: Owes) -> str:
     """Processes that start together all arrive at the same name, and one of them creates the job."""
-    settings = spider.config
-    family = _family(spider, settings)
     suffixes = (name.removeprefix(family) for name in await store.jobs() if name.startswith(family))
     numbers = sorted(int(suffix) for suffix in suffixes if suffix.isdecimal())
     if not numbers:
@@ -98,7 +113,7 @@ async def _current_name(store: Store, spider: Spider, outputs: list[Output]) -> 
     if not state:
         return latest
     idle = (state.now - state.worked) / 1000
-    if not state.over or _owes(state, outputs):
+    if not state.over or await owes(state):
         if idle <= settings.job.max_idle or state.live_members:
             return latest
         log.warning(
@@ -110,8 +125,24 @@ async def _current_name(store: Store, spider: Spider, outputs: list[Output]) -> 
     return f"{family}{numbers[-1] + 1}"
 
 
-def _owes(state: JobState, outputs: list[Output]) -> bool:
-    """Whether a run that ended its job died before it had written everything to one of these outputs."""
+async def _current_round(store: Store, prefix: str, round: Round, settings: Settings, owes: Owes) -> str:
+    name = await round_name(store, prefix, round, settings, owes)
+    earlier = (await rounds_of(store, prefix))[-_SWEPT:]
+    if earlier and earlier[-1] < name:
+        # Nobody will come back to a round that was left unfinished, so its queue must not stay for ever.
+        job = store.job(earlier[-1])
+        if (state := await job.read()) and await job.set_state("cancelled", "the next round began"):
+            await free_exits(store, state)
+            await job.retire(int(settings.job.keep * 1000))
+        await _sweep(store, earlier, settings)
+    return name
+
+
+async def is_owed(store: Store, outputs: list[Output], duties: list[str], state: JobState) -> bool:
+    """Whether a run that ended this job died before it had filled these outputs, or done these duties."""
+    settled = await EndingNotes(store.job(state.name)).duties() if state.state == "done" else {}
+    if not all(settled.get(duty, True) for duty in (*duties, *(output.label for output in outputs))):
+        return True
     owed = {name for name, count in state.undelivered.items() if count}
     for output in outputs if owed else ():
         if not output.lock():

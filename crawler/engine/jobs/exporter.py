@@ -36,6 +36,16 @@ async def _in_thread(work: Callable[[], T]) -> T:
             await asyncio.wait([future])
 
 
+async def with_lock(output: Output, work: Callable[[], T]) -> T:
+    """Wait for an output's lock, and do blocking work under it."""
+    try:
+        while not await _in_thread(output.lock):
+            await asyncio.sleep(0.05)
+        return await _in_thread(work)
+    finally:
+        await _in_thread(output.unlock)
+
+
 class Exporter:
     """Moves items from the job's log to one output, a batch at a time. Each is acknowledged once it is written."""
 
@@ -52,11 +62,11 @@ class Exporter:
     async def deliver_in_turn(self, patience: float, size: int = BATCH_BYTES) -> bool:
         """Wait up to `patience` seconds for another process that is writing: it may have taken its last batch."""
         deadline = monotonic() + patience
-        while not (delivered := await self.deliver(size=size)) and monotonic() < deadline:
+        while not (delivered := await self.deliver(size=size, flush=size > 0)) and monotonic() < deadline:
             await asyncio.sleep(0.05)
         return delivered
 
-    async def deliver(self, steal_after: float | None = None, size: int = BATCH_BYTES) -> bool:
+    async def deliver(self, steal_after: float | None = None, size: int = BATCH_BYTES, flush: bool = False) -> bool:
         """Write all that is waiting. False if another process is writing to the target."""
         try:
             if not await _in_thread(self.output.lock):
@@ -66,6 +76,8 @@ class Exporter:
                 await self._job.take(self.name, reader, 0)
             while size and await self._carry(reader, -1 if steal_after is None else int(steal_after * 1000), size):
                 pass
+            if flush:
+                await _in_thread(self.output.flush)
             return True
         finally:
             await _in_thread(self.output.unlock)
@@ -102,7 +114,8 @@ class Exporter:
                 return
             unwanted = 0 if upto is None else state.items - upto
             if self.name and state.undelivered.get(self.name, 0) <= unwanted:
-                await self.deliver()  # In case its last batch has meanwhile gone to another host.
+                # To flush it, and in case its last batch has meanwhile gone to another host.
+                await self.deliver_in_turn(self._settings.cluster.lease_ttl)
                 return
             if not told and state.now - state.finished > 2000 and state.over:
                 told = True

@@ -1,7 +1,7 @@
 """How a job stands at the end of a run."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import msgpack
 
@@ -39,6 +39,11 @@ class Summary:
     """What last held the job back."""
     failures: list[str]
     """The commonest reasons, with their counts."""
+    failed_checks: list[str] = field(default_factory=list)
+    changes: dict[str, int] = field(default_factory=dict)
+    """How many changes of each kind the history announced."""
+    notes: list[str] = field(default_factory=list)
+    """What else there is to know about the history or the message."""
 
 
 async def read_reports(job: Job) -> list[NodeReport]:

@@ -1,7 +1,8 @@
 """Everything that is opened and checked before a run's first request."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import NamedTuple
 
 from crawler.bans import Detector
@@ -9,11 +10,13 @@ from crawler.base.errors import UsageError
 from crawler.base.logs import get_logger, hide_secret_arguments
 from crawler.broker import Exits, load_sources, no_exit_error
 from crawler.download.routes import checked_tiers
-from crawler.engine.jobs.choosing import open_job
+from crawler.engine.jobs.choosing import arguments_of, family_of, is_owed, open_job
 from crawler.engine.jobs.exporter import Exporter, place_of
+from crawler.engine.jobs.histories import watch_of
 from crawler.engine.running.plan import Plan
 from crawler.engine.working.frontier import job_gone
-from crawler.outputs import open_output
+from crawler.history import is_history, open_history
+from crawler.outputs import Output, open_output
 from crawler.reports.records import info_of
 from crawler.spider import ItemPipeline, Spider
 from crawler.store import Job, Pool, Store, open_store
@@ -74,9 +77,21 @@ async def _check_parts(spider: Spider) -> None:
             raise UsageError(f"The settings name the site {name}, but a site is a registrable domain: write {site}.")
 
 
+def _open_output(target: str, spider: Spider, append: bool) -> Output:
+    folder = spider.config.engine.state_path
+    if is_history(target):
+        return open_history(target, folder, watch_of(spider, family_of(spider), arguments_of(spider)))
+    return open_output(target, folder, append=append)
+
+
 @asynccontextmanager
-async def launch(spider: Spider, plan: Plan, listing: str | None = None) -> AsyncIterator[Launch]:
-    """A process whose parent has loaded the proxy lists and checked everything is given their `listing`."""
+async def launch(
+    spider: Spider, plan: Plan, listing: str | None = None, duties: Sequence[str] = ()
+) -> AsyncIterator[Launch]:
+    """A process whose parent has loaded the proxy lists and checked everything is given their `listing`.
+
+    `duties` are what the run does at a job's end. It joins a job that is over if one of them was left undone.
+    """
     settings = spider.config
     hide_secret_arguments(spider.arguments)
     async with AsyncExitStack() as stack:
@@ -84,7 +99,7 @@ async def launch(spider: Spider, plan: Plan, listing: str | None = None) -> Asyn
             await _check_parts(spider)
         outputs = {}
         for target in dict.fromkeys(plan.outputs):
-            outputs[target] = open_output(target, settings.engine.state_path, append=target not in plan.overwrite)
+            outputs[target] = _open_output(target, spider, append=target not in plan.overwrite)
             stack.callback(outputs[target].close)
         places = {target: place_of(target, outputs[target]) for target in plan.overwrite}
         store = await open_store(settings)
@@ -95,7 +110,8 @@ async def launch(spider: Spider, plan: Plan, listing: str | None = None) -> Asyn
                 log.warning(warning)
             listing = await load_sources(pool, settings)
             await check_pool(pool, spider)
-            job, state = await open_job(store, spider, plan.job, list(outputs.values()), list(places.values()))
+            owes = partial(is_owed, store, list(outputs.values()), list(duties))
+            job, state = await open_job(store, spider, plan.job, plan.round, owes, list(places.values()))
         else:
             job = store.job(plan.job or "")
             if not (found := await job.read()):

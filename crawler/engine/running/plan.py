@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from crawler.download.routes import checked_tiers
+from crawler.engine.jobs.rounds import Round
 from crawler.settings import Settings, load_settings
 from crawler.spider import Spider, build_spider, load_spider
 
@@ -25,6 +26,8 @@ class Plan(Struct):
     """Those of `outputs` that a new job empties first."""
     keep_alive: bool = False
     processes: int = 1
+    round: Round | None = None
+    """For a scheduled run. `job` then only begins the name."""
 
     def make_spider(self) -> Spider:
         return make_spider(self.spider, self.arguments, self.config, self.overrides)

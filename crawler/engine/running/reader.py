@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from decimal import Decimal
 from functools import partial
 from secrets import token_hex
 from typing import Any
@@ -21,7 +22,8 @@ _left: dict[str, list[str]] = {}
 class ItemReader:
     """Reads the job's log as an output does, and yields its items."""
 
-    def __init__(self) -> None:
+    def __init__(self, decimals: bool) -> None:
+        self._decode = json.Decoder(float_hook=Decimal if decimals else None).decode
         self._name = token_hex(8)
         self._launch: asyncio.Future[Launch] = asyncio.get_running_loop().create_future()
         self._work_ended, self._reading_ended = asyncio.Event(), asyncio.Event()
@@ -58,7 +60,7 @@ class ItemReader:
                 taken = await persist(partial(job.take, _OUTPUT, self._name, BATCH_BYTES, steal))
                 alone = alone and bool(taken.batch)
                 for line in taken.items:
-                    yield json.decode(line)
+                    yield self._decode(line)
                 if taken.batch:
                     await persist(partial(job.acknowledge, _OUTPUT, self._name, taken.batch, settings.job.keep_items))
                 elif last and not await self._others_hold_a_batch(launch):

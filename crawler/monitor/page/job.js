@@ -6,7 +6,7 @@ import { clock, count, moment, percent, rate, size, span } from "./format.js";
 import { refusalList } from "./refusals.js";
 
 const sum = (counts) => Object.values(counts).reduce((total, value) => total + value, 0);
-const failing = (job) => job.diagnosis.some((finding) => finding.code === "failing");
+const failing = (job) => job.diagnosis.some((finding) => ["failing", "failed_check"].includes(finding.code));
 
 export const running = (job) => job.nodes.filter((node) => node.state === "running").length;
 
