@@ -7,7 +7,8 @@ from crawler.web.request import Request
 
 SIZE = 12
 
-_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
+# Every escape but those of the usual spelling: in capitals, and of a character that needs one.
+_ESCAPE = re.compile(r"%(?![0189A-F][0-9A-F]|2[0-9A-CF]|3[A-F]|[46]0|5[B-E]|7[B-DF])[0-9A-Fa-f]{2}")
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -37,6 +38,8 @@ def canonical_url(url: str) -> str:
     path, _, query = url.partition("?")
     if not query:
         return path
+    if "&" not in query:
+        return f"{path}?{query.replace('+', '%20')}"
     # The sort is stable and by name only: the order of one name's values can matter to a site.
     pairs = sorted(filter(None, query.replace("+", "%20").split("&")), key=_name)
     return f"{path}?{'&'.join(pairs)}" if pairs else path

@@ -15,10 +15,14 @@ WEB_SCHEMES = ("http://", "https://")
 _PARTS = re.compile(r"([a-z][a-z0-9+.-]*://)(?:[^/?#]*@)?((\[[^\]/]*\]|[^/?#:]*)[^/?#]*)", re.I)
 _USERINFO = re.compile(r"(?<=//)[^/]*@")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+# Most links are written as the standard would serialise them, and are recognised several times faster than parsed.
+_PLAIN = re.compile(r"(https?://[a-z0-9.:-]{1,260}+)?(/[!#-&(-;=?-\[\]_a-z~]*+)")
 
 
 def normalize(url: str) -> str:
     """An absolute http(s) URL, serialised. ValueError, with a reason fit to show, for anything else."""
+    if (plain := _PLAIN.fullmatch(url)) and _is_final(plain[1], plain[2]):
+        return url
     try:
         href = normalize_url(url)
     except ValueError:
@@ -30,12 +34,39 @@ def normalize(url: str) -> str:
 
 def join(base: str, link: str, codec: str = "utf-8") -> str:
     """Resolve a link found on a page written in `codec`. One that cannot be resolved comes back unchanged."""
+    if plain := _PLAIN.fullmatch(link):
+        origin, rest = plain.groups()
+        if not origin and not rest.startswith("//"):
+            origin = _plain_origin(base)
+        if _is_final(origin, rest):
+            return f"{origin}{rest}"
     if codec != "utf-8" and not link.isascii():
         link = encode_query(link, codec)
     try:
         return join_url(base, link)
     except ValueError:
         return link
+
+
+def _is_final(origin: str | None, rest: str) -> bool:
+    """Whether a URL in plain characters has no dot segment to resolve, and nothing to tidy in its host or port."""
+    if not origin or "/." in rest or ("%2" in rest and ("/%2e" in rest or "/%2E" in rest)):
+        return False
+    return _is_serialised(origin)
+
+
+@lru_cache(maxsize=8192)
+def _is_serialised(origin: str) -> bool:
+    try:
+        return bool(normalize_url(f"{origin}/") == f"{origin}/")
+    except ValueError:
+        return False
+
+
+@lru_cache(maxsize=8)
+def _plain_origin(url: str) -> str | None:
+    plain = _PLAIN.match(url)
+    return plain[1] if plain else None
 
 
 def shown(url: str) -> str:
