@@ -16,7 +16,7 @@ from crawler.transport.base import FetchError, Trip
 from crawler.transport.blame import describe, proxy_answer, wrong_protocol
 from crawler.transport.connection import Connection, Dropped
 from crawler.transport.idle import IdleConnections, idle_capacity
-from crawler.transport.messages import Origin, forwards, split_url, write_request
+from crawler.transport.messages import Origin, forwards, limits_for, split_url, write_request
 from crawler.transport.trips import unpaced_trip
 from crawler.transport.tunnel import Dialer
 from crawler.web import Request, Response
@@ -68,7 +68,8 @@ class HttpTransport:
             started = monotonic()
             connection = await self._connect(origin, proxy, trip.allow_private, patience)
             time_left -= monotonic() - started
-        answer = Answer(self._limits, head_only=request.method == "HEAD")
+        limits = limits_for(request, self._limits)
+        answer = Answer(limits, head_only=request.method == "HEAD")
         try:
             await trip.clear()
             if not connection.usable:
@@ -89,7 +90,7 @@ class HttpTransport:
         else:
             connection.abort()
         response = Response(request.url, status=answer.status, headers=answer.headers, body=body, request=request)
-        response.max_size = self._limits.body
+        response.max_size = limits.body
         return response
 
     async def close(self) -> None:

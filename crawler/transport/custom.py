@@ -20,7 +20,7 @@ from crawler.settings.schema import Settings
 from crawler.transport.answers import too_large
 from crawler.transport.base import FetchError, Transport, Trip
 from crawler.transport.blame import proxy_answer, without_password
-from crawler.transport.messages import forwards, split_url
+from crawler.transport.messages import forwards, limits_for, split_url
 from crawler.transport.trips import handing_on
 from crawler.web import Request, Response
 
@@ -51,12 +51,12 @@ class AdaptedTransport:
         with handing_on(trip):
             response = await self._fetch(request, proxy)
         trip.count(len(response.body) + _size(response.headers.items()))
-        if len(response.body) > self._limits.body:
-            raise too_large(self._limits.body)
+        if len(response.body) > (limit := limits_for(request, self._limits).body):
+            raise too_large(limit)
         forwarded = proxy and forwards(proxy, origin)
         if forwarded and (failure := proxy_answer(response.status, response.headers)):
             raise failure
-        response.request, response.max_size = request, self._limits.body
+        response.request, response.max_size = request, limit
         return response
 
     async def _fetch(self, request: Request, proxy: Proxy | None) -> Response:

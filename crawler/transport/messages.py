@@ -6,7 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from crawler.proxies import Proxy
+from crawler.settings.schema import LimitSettings
 from crawler.transport.addresses import is_private_host, private_address_error
 from crawler.transport.base import FetchError
 from crawler.web import Request
@@ -54,6 +57,12 @@ def _read_origin(prefix: str) -> Origin:
     port = _PORTS[parts.scheme] if parts.port is None else parts.port
     authority = parts.netloc.rpartition("@")[2]
     return Origin(parts.scheme == "https", parts.hostname, port, authority, is_private_host(parts.hostname))
+
+
+def limits_for(request: Request, limits: LimitSettings) -> LimitSettings:
+    """The limits, with the request's own for the body if it has one. The key is Scrapy's."""
+    size = request.meta.get("download_maxsize")
+    return replace(limits, body=size) if isinstance(size, int) and size > 0 else limits
 
 
 def forwards(proxy: Proxy, origin: Origin) -> bool:

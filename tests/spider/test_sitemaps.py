@@ -44,6 +44,70 @@ def test_what_comes_before_a_fault_is_kept():
     assert sitemap.damage
 
 
+def listing(*entries):
+    return f"<urlset>{''.join(entries)}</urlset>"
+
+
+def url(path):
+    return f"<url><loc>{SHOP}/{path}</loc></url>"
+
+
+def paths(body):
+    return [entry["loc"].removeprefix(f"{SHOP}/") for entry in read_sitemap(answer(body)).entries]
+
+
+@pytest.mark.parametrize(
+    "start", ["<!-- <urlset> by a plug-in -->", "<br />\n<b>Warning</b>: slow", "Notice: slow\n", "\ufeff\ufeff", "\0"]
+)
+def test_what_surrounds_the_xml_is_passed_over(start):
+    body = f'{start}<?xml version="1.0"?>{listing(url("a"))}<script>cached()</script>'
+    assert (paths(body), read_sitemap(answer(body)).damage) == (["a"], None)
+
+
+@pytest.mark.parametrize(
+    ("entry", "kept"),
+    [
+        (f"<url><loc>{SHOP}/x</loc><image:title>1 < 2 &nbsp; <br> \x0b</image:title></url>", ["x"]),
+        (f"<url><loc>{SHOP}/x</loc>", ["x"]),
+        (f"<loc>{SHOP}/x</loc></url>", ["x"]),
+        (f"<url><loc>{SHOP}/x</url>", []),
+        (f"<URL><LOC>{SHOP}/x?a=1&copy=2&#38;b</LOC></URL>", ["x?a=1&copy=2&b"]),
+        (f"<url><image><loc>{SHOP}/x.jpg</loc></image><loc>{SHOP}/x</loc></url>", ["x"]),
+        (f"<s:url><s:loc>{SHOP}/x</s:loc></s:url>", ["x"]),
+        (f"<url><loc><![CDATA[{SHOP}/x</loc></url>", []),
+        ("<url><!-- <loc></url>", []),
+        ("<url><loc/></url><url a='></url>", []),
+        (f"<!-- {url('x')} -->", []),
+    ],
+)
+def test_a_flaw_costs_at_most_its_entry(entry, kept):
+    last = f"<!-- last --><url><loc><![CDATA[{SHOP}/c]]></loc></url>"
+    assert paths(listing(url("a"), entry, url("b"), last)) == ["a", *kept, "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        f"""<rss><channel><link>{SHOP}/</link><image><url>{SHOP}/logo</url></image>
+        <item><description><![CDATA[<item><link>no</link>]]></description><link>{SHOP}/a</link><pubDate>D</pubDate></item>
+        <item><guid>{SHOP}/b</guid></item><item><guid isPermaLink="false">{SHOP}/no</guid></item></channel></rss>""",
+        f"""<feed xmlns="http://www.w3.org/2005/Atom"><link href="{SHOP}/"/>
+        <entry><link rel="edit" href="{SHOP}/no"/><link href="{SHOP}/a"/><updated>D</updated></entry>
+        <entry><source><link href="{SHOP}/no"/></source><link href='{SHOP}/b' rel='alternate'></link></entry></feed>""",
+        f"""<rdf:RDF><channel><items/></channel><item><link>{SHOP}/a</link><pubDate>D</pubDate></item>
+        <item rdf:about="b"><link>{SHOP}/b</link></item></rdf:RDF>""",
+    ],
+    ids=["rss", "atom", "rdf"],
+)
+def test_a_feed_is_a_sitemap(feed):
+    assert read_sitemap(answer(feed)).entries == [{"loc": f"{SHOP}/a", "lastmod": "D"}, {"loc": f"{SHOP}/b"}]
+
+
+@pytest.mark.parametrize("body", ["<urlset/>", "<urlset>\n</urlset>"])
+def test_an_empty_sitemap_is_no_fault(body):
+    assert paths(body) == []
+
+
 def test_the_size_limit_applies_after_inflating():
     with pytest.raises(LimitExceeded, match=r"limits\.sitemap"):
         read_sitemap(answer(gzip.compress(b" " * 1_000_000)), LimitSettings(sitemap=10_000))
