@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from crawler.outputs import Sink as Sink
     from crawler.outputs import register_output as register_output
     from crawler.proxies import Proxy as Proxy
+    from crawler.spider import CrawlSpider as CrawlSpider
+    from crawler.spider import Rule as Rule
     from crawler.spider import SitemapSpider as SitemapSpider
     from crawler.spider import Spider as Spider
     from crawler.transport import FetchError as FetchError
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from crawler.transport.client import HttpTransport as HttpTransport
     from crawler.web import Failure as Failure
     from crawler.web import FormRequest as FormRequest
+    from crawler.web import JsonRequest as JsonRequest
+    from crawler.web import Link as Link
+    from crawler.web import LinkExtractor as LinkExtractor
     from crawler.web import Request as Request
     from crawler.web import Response as Response
 
@@ -43,9 +48,14 @@ _HOMES = {
     "UsageError": "base.errors",
     "Failure": "web",
     "FormRequest": "web",
+    "JsonRequest": "web",
+    "Link": "web",
+    "LinkExtractor": "web",
     "Request": "web",
     "Response": "web",
     "Selector": "html",
+    "CrawlSpider": "spider",
+    "Rule": "spider",
     "SitemapSpider": "spider",
     "Spider": "spider",
     "Verdict": "bans",

@@ -13,6 +13,7 @@ from crawler.bans import Detector, judge
 from crawler.base.errors import Banned, UsageError
 from crawler.settings import load_settings
 from crawler.spider import ItemPipeline, Spider, build_spider, encode_request, iterate, load_spider, resolve
+from crawler.spider.callbacks import call_back, default_callback
 from crawler.web import Request, Response
 from crawler.web.request import Callback
 
@@ -92,13 +93,13 @@ async def run_callback_async(
     if "config" not in vars(spider):
         spider.config = load_settings(spider=spider.settings, environ={})
     response.max_nesting = spider.config.limits.nesting
-    method = _method(spider, callback or response.request.callback or "parse")
+    method = _method(spider, callback or response.request.callback or default_callback(spider))
 
     await resolve(spider.open())
     try:
         if verdict := judge(response, spider, Detector(spider.config.bans)):
             raise Banned(verdict.reason)
-        return await _collect(spider, method(response, **response.cb_kwargs))
+        return await _collect(spider, call_back(spider, response, method))
     finally:
         await resolve(spider.close())
 

@@ -23,7 +23,7 @@ from crawler.market.shop_links import (
     shop_of,
     without_tracking,
 )
-from crawler.spider import read_sitemap
+from crawler.spider.sitemaps import read_sitemap, sitemap_meta
 
 FIELDS = ("title", "price", "old_price", "currency", "status", "sku", "gtin", "brand", "image")
 # Links are followed this far from the start or from a product. Further down lie calendars and filters.
@@ -42,6 +42,7 @@ class Products(Spider):
     name = "products"
     # Not the SKU: many pages have none, a removed product has only its URL, and shops reuse each other's.
     item_key = "url"
+    settings = {"follow.meta_refresh": True, "follow.referer": True}
 
     url: str = ""  # any page of the shop to crawl
     urls_file: str = ""  # a file of product pages to read: one URL a line, or a table
@@ -84,8 +85,9 @@ class Products(Spider):
 
     def sitemaps(self, response: Response, urls: list[str], shops: list[str]) -> Iterator[Request]:
         """Requests for some sitemaps: only those named for products, if there are such."""
+        meta = {**MAY_BE_ABSENT, **sitemap_meta(self.config.limits), "shops": shops}
         for url in [url for url in urls if lists_products(url)] or urls:
-            yield response.follow(url, self.parse_sitemap, errback=self.walk, meta={**MAY_BE_ABSENT, "shops": shops})
+            yield response.follow(url, self.parse_sitemap, errback=self.walk, meta=meta)
         if not urls:
             yield from self.walk()
 

@@ -15,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("spider", metavar="SPIDER", help="a name from `crawler list`, or path/to/file.py[:Class]")
     parser.add_argument("file", metavar="FILE", help="the saved page; - is standard input")
     parser.add_argument("--url", required=True, help="where the page came from")
-    parser.add_argument("--callback", "-c", metavar="NAME", default="parse", help="default parse")
+    parser.add_argument("--callback", "-c", metavar="NAME", help="by default, the one that a start page gets")
     parser.add_argument("--status", metavar="N", type=int, default=200, help="that the page came with; default 200")
     parser.add_argument("--links", action="store_true", help="list the requests that it yields, on standard error")
     add_arguments(parser)
@@ -35,7 +35,8 @@ async def main(args: Namespace, settings: Settings) -> int:
             response = make_response(sys.stdin.buffer.read(), args.url, status=args.status)
         else:
             response = saved_page(args.file, args.url, status=args.status)
-        known = callable(getattr(spider, args.callback, None))
+        name = args.callback or "parse"
+        known = callable(getattr(spider, name, None))
         try:
             result = await run_callback_async(spider, response, args.callback)
         except Banned as ban:
@@ -45,9 +46,9 @@ async def main(args: Namespace, settings: Settings) -> int:
         except CrawlerError as error:
             if not known:
                 raise
-            raise CrawlerError(f"{args.callback} failed on {args.file}: {error}") from None
+            raise CrawlerError(f"{name} failed on {args.file}: {error}") from None
         except Exception as error:
-            raise CrawlerError(f"{args.callback} failed on {args.file}:\n{_trace(error)}") from None
+            raise CrawlerError(f"{name} failed on {args.file}:\n{_trace(error)}") from None
     sys.stdout.buffer.writelines(json.encode(item) + b"\n" for item in result.items)
     for request in result.requests if args.links else ():
         print(request.method, request.url, file=sys.stderr)

@@ -15,7 +15,7 @@ Key = tuple[str, ...]
 
 ANY = "*"
 
-_FROM_SCRAPY = {
+FROM_SCRAPY = {
     "concurrent_requests": "engine.concurrency",
     "download_delay": "proxies.interval",
     "download_timeout": "engine.timeout",
@@ -26,6 +26,8 @@ _FROM_SCRAPY = {
     "closespider_pagecount": "job.max_pages",
     "closespider_itemcount": "job.max_items",
     "closespider_timeout": "job.max_time",
+    "metarefresh_enabled": "follow.meta_refresh",
+    "referer_enabled": "follow.referer",
     "httpcache_enabled": "cache.enabled",
 }
 
@@ -70,7 +72,7 @@ def advice(dotted: str) -> str:
         return f"It is a section: set one of {', '.join(members)}."
     fixed = [".".join(key) for key in catalogue() if ANY not in key]
     guesses = (
-        ([_FROM_SCRAPY[name]] if name in _FROM_SCRAPY else [])
+        ([FROM_SCRAPY[name]] if name in FROM_SCRAPY else [])
         or get_close_matches(name, names, n=1, cutoff=0.85)
         or [known for known in fixed if known.endswith(f".{leaf or section}")]
         or get_close_matches(name, names, n=1, cutoff=0.7)

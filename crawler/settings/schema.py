@@ -96,6 +96,11 @@ class RobotsSettings(Section, frozen=True):
     obey: bool = True
 
 
+class FollowSettings(Section, frozen=True):
+    meta_refresh: bool = False
+    referer: bool = False
+
+
 class BanSettings(Section, frozen=True):
     statuses: tuple[int, ...] = (403, 429, 439, 498, 503)
     signatures: tuple[str, ...] = ()
@@ -165,6 +170,7 @@ class Settings(Section, frozen=True):
     site: SiteSettings = SiteSettings()
     sites: dict[str, SiteOverride] = field(default_factory=dict)
     robots: RobotsSettings = RobotsSettings()
+    follow: FollowSettings = FollowSettings()
     bans: BanSettings = BanSettings()
     network: NetworkSettings = NetworkSettings()
     limits: LimitSettings = LimitSettings()

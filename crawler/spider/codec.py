@@ -13,6 +13,7 @@ import msgpack
 from crawler.base.errors import UsageError
 from crawler.spider.base import render_mode
 from crawler.spider.scrapy_hints import check_meta
+from crawler.web.json_request import JsonRequest
 from crawler.web.request import Callback, Request
 
 VERSION = 1
@@ -21,7 +22,8 @@ _RENDERED_VERSION = "1+browser"
 
 # What follows the version, the URL and the callback's name, with the defaults that a shorter record implies.
 # New fields go at the end and need no new version, as a reader ignores those that it does not know.
-_DEFAULTS = (0, False, None, 0, None, None, "GET", None, b"", None, None, None, None, False, None, None, None)
+_DEFAULTS = (0, False, None, 0, None, None, "GET", None, b"", None, None, None, None, False, None, None, None, None)
+_IS_JSON = 20
 
 
 def encode_request(request: Request, spider: object) -> bytes:
@@ -52,6 +54,7 @@ def encode_request(request: Request, spider: object) -> bytes:
         request.dedupe_key,
         render,
         _name_of(request.on_page, spider, "on_page"),
+        True if isinstance(request, JsonRequest) else None,
     ]
     for default in reversed(_DEFAULTS):
         if record[-1] != default:
@@ -74,7 +77,8 @@ def decode_request(data: bytes, spider: object) -> Request:
             "run the same version on every host, or start a new job"
         )
     record += _DEFAULTS[len(record) - 3 :]
-    request = object.__new__(Request)
+    # It stays a JsonRequest, so that `response.request.replace(data=...)` sends JSON again.
+    request = object.__new__(JsonRequest if record[_IS_JSON] else Request)
     (
         request.url,
         callback,
@@ -95,6 +99,7 @@ def decode_request(data: bytes, spider: object) -> Request:
         request.dedupe_key,
         request.render,
         on_page,
+        _,
     ) = record[1 : 3 + len(_DEFAULTS)]
     request.cb_kwargs, request.meta, request.headers = cb_kwargs or {}, meta or {}, headers or {}
     request.callback, request.errback = _bind(callback, spider), _bind(errback, spider)

@@ -12,6 +12,7 @@ import msgspec
 from crawler.base.errors import DropItem, UsageError
 from crawler.html.selectors import Selector
 from crawler.spider.base import Spider
+from crawler.spider.scrapy_hints import is_scrapys
 from crawler.web.fingerprints import digest
 
 
@@ -84,6 +85,8 @@ def fields_of(item: Any) -> dict[str, Any]:
         return dict(item)
     if hasattr(item, "_asdict"):
         return dict(item._asdict())
+    if is_scrapys(type(item)):
+        raise UsageError(f"a callback gave Scrapy's own {type(item).__name__}; import it from crawler instead")
     raise UsageError(
         f"a callback gave a {type(item).__name__}, which is neither a Request nor an item. Yield a dict, "
         "a dataclass, or a msgspec or pydantic model; for a list of them, yield each in turn"

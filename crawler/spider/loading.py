@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 import traceback
 from dataclasses import dataclass
@@ -13,8 +14,11 @@ from types import ModuleType
 
 from crawler.base.errors import UsageError
 from crawler.spider.base import Spider
+from crawler.spider.scrapy_hints import is_scrapy_spider, wrong_base
 
 _PACKAGE = Path(__file__).resolve().parent.parent
+_MODULES_OF_SCRAPY = {f"crawler.{name}" for name in ("spiders", "linkextractors", "http", "selector", "exceptions")}
+_ITEM_NAMES = re.compile(r"'crawler' has no attribute '(?:Item|Field)'|name '(?:Item|Field)' from 'crawler'")
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,14 @@ def _scan(folder: Path) -> list[SpiderEntry]:
         if path.name.startswith(("_", ".", "test_", "conftest.")):
             continue
         try:
-            spiders = _spiders_in(_import(path))
+            module = _import(path)
         except UsageError as error:
             entries.append(SpiderEntry(path.stem, path, bundled, error=str(error)))
         else:
-            entries += [SpiderEntry(cls.name or path.stem, path, bundled, cls) for cls in spiders]
+            entries += [SpiderEntry(cls.name or path.stem, path, bundled, cls) for cls in _spiders_in(module)]
+            for cls in _scrapy_spiders_in(module):
+                name = getattr(cls, "name", None) or path.stem
+                entries.append(SpiderEntry(name, path, bundled, error=f"{path}: {wrong_base(cls.__name__)}"))
     return entries
 
 
@@ -106,6 +113,9 @@ def _from_file(path: Path, class_name: str) -> type[Spider]:
     module = _import(path.resolve())
     spiders = _spiders_in(module)
     choices = ", ".join(f"{path}:{cls.__name__}" for cls in spiders)
+    for foreign in _scrapy_spiders_in(module):
+        if not spiders or (class_name and class_name in (foreign.__name__, getattr(foreign, "name", ""))):
+            raise UsageError(f"{path}: {wrong_base(foreign.__name__)}")
     if class_name:
         cls = getattr(module, class_name, None)
         if isinstance(cls, type) and issubclass(cls, Spider):
@@ -130,6 +140,11 @@ def _spiders_in(module: ModuleType) -> list[type[Spider]]:
     classes = list(dict.fromkeys(classes))
     named = [cls for cls in classes if cls.name]
     return named or [cls for cls in classes if not any(cls in other.__bases__ for other in classes)]
+
+
+def _scrapy_spiders_in(module: ModuleType) -> list[type]:
+    own = (value for value in vars(module).values() if is_scrapy_spider(value) and value.__module__ == module.__name__)
+    return [cls for cls in own if not issubclass(cls, Spider)]
 
 
 def _import(path: Path) -> ModuleType:
@@ -172,5 +187,9 @@ def _explain(error: BaseException, path: Path) -> str:
     if own := [frame for frame in frames if Path(frame.filename).parent == path.parent]:
         cause += f" ({Path(own[-1].filename).name}, line {own[-1].lineno})"
     if isinstance(error, ModuleNotFoundError) and error.name == "scrapy":
-        cause += ". Write `import crawler as scrapy`"
+        cause += ". Write `import crawler as scrapy`, or install Scrapy and run the spider there, with the add-on"
+    elif isinstance(error, ModuleNotFoundError) and error.name in _MODULES_OF_SCRAPY:
+        cause += ". Scrapy's names are in crawler itself, as in `from crawler import CrawlSpider, LinkExtractor, Rule`"
+    elif isinstance(error, AttributeError | ImportError) and _ITEM_NAMES.search(str(error)):
+        cause += ". Use a dict or a dataclass, or import Scrapy's own Item and Field, which work here"
     return cause

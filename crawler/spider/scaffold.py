@@ -20,8 +20,13 @@ class $cls(Spider):
     """The title and heading of each page of one site."""
 
     name = "$name"
-    # A limit for trying it out. Remove it when the spider follows only the links that you want.
-    settings = {"job.max_pages": 100}
+    settings = {
+        # A limit for trying it out. Remove it when the spider follows only the links that you want.
+        "job.max_pages": 100,
+        # As a browser does: go on from a page that only says "refresh", and send Referer with links.
+        "follow.meta_refresh": True,
+        "follow.referer": True,
+    }
     # Annotated attributes are arguments: -a url=...
     url: str = $url
 

@@ -3,6 +3,8 @@
 from crawler.web.cookies import CookieJar
 from crawler.web.fingerprints import fingerprint
 from crawler.web.forms import FormRequest
+from crawler.web.json_request import JsonRequest
+from crawler.web.links import Link, LinkExtractor
 from crawler.web.redirects import redirected
 from crawler.web.request import Request
 from crawler.web.response import Failure, Response
@@ -12,6 +14,9 @@ __all__ = [
     "CookieJar",
     "Failure",
     "FormRequest",
+    "JsonRequest",
+    "Link",
+    "LinkExtractor",
     "Request",
     "Response",
     "fingerprint",

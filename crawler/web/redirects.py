@@ -30,9 +30,13 @@ def redirected(request: Request, response: Response) -> Request | None:
         raise ValueError(f"bad redirect: {error}") from None
     if "#" not in url:
         url += "".join(request.url.partition("#")[1:])
+    return next_hop(request, url, as_get=_turns_into_get(request.method, response.status))
 
+
+def next_hop(request: Request, url: str, *, as_get: bool) -> Request:
+    """The request sent on to another URL, without the headers that must not go there."""
     method, body, dropped = request.method, request.body, set()
-    if _turns_into_get(method, response.status):
+    if as_get:
         method, body = "GET", b""
         dropped |= _BODY_HEADERS
     if urls.origin_of(url) != urls.origin_of(request.url):

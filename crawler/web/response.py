@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from multidict import CIMultiDict, CIMultiDictProxy
 from selectolax.lexbor import LexborHTMLParser
@@ -18,7 +18,12 @@ from crawler.settings.schema import LimitSettings
 from crawler.web import charsets, compression, jsondata, urls
 from crawler.web.request import Callback, Request
 
-Link = str | Selector | SelectorList | None
+
+class _HasUrl(Protocol):
+    url: str
+
+
+Link = str | Selector | SelectorList | _HasUrl | None
 
 _DEFAULT_LIMITS = LimitSettings()
 _VAGUE_TYPES = ("", "text/plain", "application/octet-stream", "application/unknown", "*/*")
@@ -158,7 +163,7 @@ class Response:
         return urls.join(self.base_url, link, codec)
 
     def follow(self, url: Link, callback: Callback | None = None, **options: Any) -> Request:
-        """A request for a link: a relative URL, or a selector of an `<a>` or of an attribute.
+        """A request for a link: a relative URL, a `Link`, or a selector of an `<a>` or of an attribute.
 
         It takes the options of `Request`, and inherits this request's session, tier and country.
         """
@@ -257,7 +262,7 @@ def _href(link: Link) -> str | None:
         link = link[0] if link else None
     if isinstance(link, Selector):
         return link.href()
-    return None if link is None else str(link)
+    return None if link is None else str(getattr(link, "url", link))
 
 
 def inherit_basic_auth(parent: Request, request: Request) -> None:
