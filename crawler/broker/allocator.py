@@ -188,11 +188,14 @@ class Allocator:
 
     def _choose(self, queue: WaitQueue, picker: Picker, wanted: int, now: int) -> dict[str, tuple[Exit, int]]:
         chosen: dict[str, tuple[Exit, int]] = {}
+        # A request that only one exit can serve would never get it, if those that take any were always first.
+        others = () if queue.need.exit else self._by_site.get(queue.need.site, ())
+        reserved = {other.need.exit for other in others if other.waiters}
         while len(chosen) < wanted and (pick := picker.take(now + LEAD)):
             exit = pick[0]
             if until := self._access.barred_until(exit, queue.need, now):
                 picker.set_aside(exit, until + LEAD)
-            elif exit.key in self.taken:
+            elif exit.key in self.taken or exit.id in reserved:
                 picker.put_back(exit, now + LEAD + _RECHECK)
                 self._parked.setdefault(exit.key, {})[queue] = exit
             else:

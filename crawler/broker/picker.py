@@ -99,6 +99,11 @@ class Picker:
         if exit in self._tickets:
             self.put_back(exit, now)
 
+    def try_again(self, exit: Exit, at: int) -> None:
+        """Have an exit that was just released picked as soon as its cooldown ends, to learn whether it works."""
+        self._stints[exit] = 0
+        self._push(self._warm, exit, at)
+
     def granted(self, exit: Exit) -> None:
         self._stints.setdefault(exit, 0)
 
