@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from crawler.html.selectors import Selector
-from crawler.web import Response, urls
+from crawler.web import Request, Response, urls
 from crawler.web.fingerprints import digest
 
 # Pages that act for a customer, that never end, or that lead off the shop.
@@ -96,7 +96,7 @@ def _links(response: Response) -> Iterator[Link]:
     lists_products = any(map(_is_unknown, here[1])) or any(_PRODUCT_PATH.search(a.attrib["href"]) for a in anchors)
     for anchor in anchors:
         url = response.urljoin(anchor.attrib["href"])
-        if not url.startswith(urls.WEB_SCHEMES) or shop_of(url) != shop or not is_worth_fetching(url):
+        if Request(url).problem or shop_of(url) != shop or not is_worth_fetching(url):
             continue
         url = _tidied(url)
         path, pairs = _listing(url)

@@ -131,6 +131,7 @@ SCRIPTS = {
     "nuxt": '<script id="__NUXT_DATA__">[{"name":1,"sku":2,"price":3},"Blue Kettle","K-1",20]</script>',
     "shopify": f"<script>{json.dumps({'title': 'Blue Kettle', 'handle': 'kettle', 'variants': VARIANTS})}</script>",
     "cents": '<script>x={"name":"Blue Kettle","sku":"K-1","price":{"centAmount":2000,"currencyCode":"EUR"}}</script>',
+    "analytics": "<script>dataLayer.push({products: [{name: 'Blue Kettle', 'sku': 'K-1', price: 20}]})</script>",
     "attribute": f"<div data-product='{json.dumps(OWN)}'></div>",
 }
 
@@ -187,6 +188,8 @@ SALES = {
     '20 руб.</div><div class="item_economy_price">Экономия 10 руб.</div>',
     "salesforce": '<div class="price"><span class="strike-through list"><span class="value">$30.00</span></span>'
     '<span class="sales"><span class="value">$20.00</span></span></div>',
+    "blocks": '<div class="product-block"><a href="/acme">Acme 1900</a></div><div class="product-block card-footer">'
+    '<s>$30.00</s> $20.00 <a href="/policies/shipping">Details</a></div>',
     "words": "<p>Was $30.00</p><p>Now $20.00</p><p>You save $10.00</p><p>or 4 payments of $5.00</p><p>$2.00 / kg</p>",
 }
 
@@ -237,6 +240,7 @@ NOT_PRODUCTS = {
     "category as a product": ld(product(name="Kitchen", offers={"lowPrice": 1.5})) + f"<ul>{tiles(TILE)}</ul>",
     "article": "<article><p>The best kettle that we tried costs $20, and is in stock at most shops.</p></article>",
     "review": ld({"@type": "Review", "itemReviewed": product(offers=offer(20))}),
+    "article with an offer": ld({"@type": "Article"}, product(offers=offer(20))),
     "cart": '<p class="price">Total: $20.00</p><button>Checkout</button>',
     "empty": "",
 }
@@ -262,7 +266,7 @@ def test_junk_in_markup_gives_no_price_and_no_error(junk):
 
 @pytest.mark.parametrize(
     ("url", "canonical"),
-    [(URL, "/"), (URL, "/products/"), ("https://shop.example/product.php?id=5", "/product.php")],
+    [(URL, "/"), (URL, "http://[x/"), (URL, "/products/"), ("https://shop.example/product.php?id=5", "/product.php")],
 )
 def test_a_canonical_link_that_every_page_shares_is_not_the_url(url, canonical):
     assert read("", ld(product(offers=offer(20))) + f'<link rel="canonical" href="{canonical}">', url).url == url

@@ -65,6 +65,8 @@ def _is_product_page(product: ExtractedProduct, page: Page, markup: Markup, tags
     best = tags.best()
     is_priced_here = best is not None and best.is_named and best.score >= _SURE
     among_tiles = tags.count_on_tiles() >= _LISTING and not is_priced_here
+    if markup.is_article and not signs and not is_priced_here:
+        return False
     if markup.marked:
         has_offer = any(offer.price or offer.status for each in markup.marked for offer in each.offers)
         is_category = all(each.is_range and not each.product.sku for each in markup.marked) and among_tiles

@@ -61,7 +61,7 @@ def currency_code(text: object, places: tuple[str, ...] = ()) -> str | None:
     sign = found[0].lower()
     if choices := _SHARED.get(sign):
         return next((choices[place] for place in (*places, "") if place in choices), None)
-    return _BY_SIGN.get(sign, sign.upper())
+    return _BY_SIGN.get(sign, found[0] if found[0] in _CODES else None)
 
 
 def written_amount(number: str, currency: str | None = None) -> Decimal | None:

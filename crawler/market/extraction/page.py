@@ -5,7 +5,7 @@ from functools import cached_property
 from html import unescape
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from crawler.market.extraction import words
+from crawler.market.extraction import money, words
 from crawler.market.extraction.outline import Element, Outline
 from crawler.web import Response, urls
 
@@ -17,7 +17,6 @@ _PLACEHOLDER = re.compile(r"|null|none|undefined|n/a|\$[a-z]+|\$?\{.*\}", re.IGN
 _MAX_HEADING = 400
 # A tile has a name, a price, perhaps a rating and a line or two of description.
 _MAX_TILE = 600
-_LIKE_A_NUMBER = re.compile(r"\d")
 
 
 def likeness(one: str | None, other: str | None) -> float:
@@ -98,8 +97,10 @@ class Page:
     def absolute(self, link: object) -> str | None:
         """A link as an http(s) URL."""
         text = link.strip() if isinstance(link, str) else ""
-        url = self.response.urljoin(text) if text else ""
-        return url if url.startswith(urls.WEB_SCHEMES) else None
+        try:
+            return urls.normalize(self.response.urljoin(text)) if text else None
+        except ValueError:
+            return None
 
     def is_own_url(self, link: object) -> bool:
         """Whether a link leads to this page, perhaps with another variant chosen."""
@@ -137,7 +138,8 @@ class Page:
         if element.size < 8 or element.parent is None or not (links := self._links_in(element)):
             return False
         alike = (each for each in element.parent.children[:60] if each is not element and each.is_like(element))
-        if any(self._links_in(each) - links and self._has_number(each) for each in alike):
+        alike = (each for each in alike if each.size <= _MAX_TILE)
+        if any(self._links_in(each) - links and self._has_price(each) for each in alike):
             return words.TILE_NAME.search(element.names) is not None or self._starts_with_link(element)
         return words.TILE_NAME.search(element.names) is not None and self._starts_with_link(element, named=True)
 
@@ -168,6 +170,8 @@ class Page:
         names = element.names
         if element.tag == "header" and self.heading:
             return element.end <= self.heading.start
+        if element.tag not in ("footer", "nav") and words.BUY_BOX_NAME.search(names):
+            return bool(words.OTHER_PRODUCTS_NAME.search(names))
         return bool(words.SURROUND_NAME.search(names) or words.OTHER_PRODUCTS_NAME.search(names))
 
     def _leads_away(self, element: Element) -> bool:
@@ -178,8 +182,9 @@ class Page:
         inside = (each for each in element.descendants() if each.tag == "a")
         return {each.get("href") for each in inside if self._leads_away(each) and not is_buy_button(self, each)}
 
-    def _has_number(self, element: Element) -> bool:
-        return _LIKE_A_NUMBER.search(self.outline.text, element.start, element.end) is not None
+    def _has_price(self, element: Element) -> bool:
+        signed = money.SIGN.search(self.outline.text, element.start, element.end)
+        return bool(signed) or any(words.PRICE_NAME.search(each.names) for each in element.descendants())
 
     def _starts_with_link(self, element: Element, *, named: bool = False) -> bool:
         """A tile opens with a link to its product: a picture or a name. With `named`, a picture is not enough."""

@@ -17,7 +17,7 @@ from crawler.market.product import AVAILABLE, OUT_OF_STOCK
 _PRODUCTS = {"product", "productgroup", "productmodel", "individualproduct", "someproducts", "vehicle", "car"}
 # These are products when they are on offer.
 _WORKS = {"book", "softwareapplication", "videogame", "musicalbum", "movie", "offer"}
-_ARTICLES = {"article", "newsarticle", "blogposting", "recipe", "review", "discussionforumposting", "jobposting"}
+_ARTICLES = {"article", "newsarticle", "blogposting", "recipe", "discussionforumposting", "jobposting"}
 _LISTINGS = {"collectionpage", "searchresultspage", "offercatalog"}
 _NOT_FOR_SALE = {"outofstock", "soldout", "discontinued", "oos", "reserved", "notavailable", "unavailable"}
 _FOR_SALE = {"instock", "instoreonly", "onlineonly", "limitedavailability", "preorder", "presale", "backorder"}
@@ -57,7 +57,9 @@ class Markup:
                 self.marked.append(self._read(source, product))
         kind = re.split("[:]", page.meta.get("og:type", "").lower())[-1]
         self.says_product = kind in ("product", "product.item", "product.group")
-        self.says_article = bool(kinds & _ARTICLES) or kind == "article"
+        self.is_article = bool(kinds & _ARTICLES)
+        # Shops leave these on their products' pages too.
+        self.says_article = self.is_article or kind == "article" or "review" in kinds
         self.says_listing = bool(kinds & _LISTINGS)
 
     def opengraph(self) -> ExtractedProduct:
@@ -129,8 +131,8 @@ class Markup:
         fit = self._page.is_called(name)
         if link and self._page.is_own_url(link):
             return fit + 0.5
-        if link and urlsplit(link).path.strip("/"):
-            return fit if alone and fit > 0.75 else fit - 0.45
+        if link and urlsplit(link).path.strip("/") and (self._page.heading or not alone):
+            return fit if alone and fit > 0.6 else fit - 0.45
         # Nothing speaks against the only product, unless the page shows it as a tile.
         return max(fit, 0.5) if alone and not (name and self._is_on_a_tile(name)) else fit - 0.1 * (fit < 0.9)
 

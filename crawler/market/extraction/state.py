@@ -31,6 +31,8 @@ _STOCK = ("available", "instock", "isinstock", "isavailable", "availableforsale"
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _JSON_IN_STRING = re.compile(r'(?:JSON\.parse\(|__next_f\.push\(\[1,)\s*(?=")')
+_FLAT_LITERAL = re.compile(r"\{\s*+[\w'][^{}]{20,1000}+\}")
+_LITERAL_PAIR = re.compile(r"""\b(\w{1,40})['"]?\s*:\s*(?:'([^'\\]*)'|"([^"\\]*)"|([\d.]+))\s*[,}]""")
 _DECODER = json.JSONDecoder(strict=False)
 _MAX_ATTEMPTS = 300
 _MAX_DEPTH = 4
@@ -78,6 +80,7 @@ def _documents(page: Page) -> Iterator[Any]:
             yield from _nuxt_objects(text)
             continue
         yield from _objects_in(text)
+        yield from _literals_in(text)
         for start in _JSON_IN_STRING.finditer(text):
             if inner := _decode(text, start.end()):
                 yield from _objects_in(inner[0])
@@ -95,6 +98,13 @@ def _objects_in(script: str) -> Iterator[Any]:
             yield value
         else:
             position, failures = start.end(), failures + 1
+
+
+def _literals_in(script: str) -> Iterator[Data]:
+    """The plain values of objects that are written in JavaScript, with single quotes or none around their keys."""
+    for literal in _FLAT_LITERAL.findall(script):
+        if "rice" in literal:
+            yield {key: single or double or number for key, single, double, number in _LITERAL_PAIR.findall(literal)}
 
 
 def _decode(script: str, position: int) -> tuple[Any, int] | None:

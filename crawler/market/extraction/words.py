@@ -36,6 +36,8 @@ OTHER_PRODUCTS_NAME = _names(
     r"accessories|suggest\w*|bought|bestsellers?|alternatives?|comparison|mini ?cart|cart drawer"
 )
 SURROUND_NAME = _names("footer|nav|navbar|navigation|menu|megamenu|cookies?|newsletter|reviews|comments|modal|popup")
+# A part of the product's own box, which a word above does not make less so.
+BUY_BOX_NAME = _names("price|(?:product|card|buy|box|form|panel|info|details?) footer")
 TILE_NAME = _names("card|tile|item|teaser|product|thumb|slide|li|article")
 HIDING_CLASS = re.compile(r"(?<!\S)(?:(?:[a-z]{1,3}-|\S+--)?(?<!xs-)(?<!sm-)(?:hidden|hide)|d-none|invisible)(?!\S)")
 CENTS_NAME = _names("sup|cents?|decimals?|fraction|pence|kop|superscript")
