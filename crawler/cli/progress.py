@@ -1,10 +1,12 @@
 """What a person sees of a run: the live line, and the closing summary."""
 
+from collections.abc import Sequence
 from typing import Any, TextIO
 
 from msgspec import json
 
-from crawler.base.logs import StatusLine, configure_logs, get_logger, logs_are_json
+from crawler.base.commands import command
+from crawler.base.logs import StatusLine, configure_logs, get_logger, logs_are_json, printable
 from crawler.base.words import counted, span
 from crawler.engine.jobs.summary import Summary
 from crawler.engine.run import Result, run
@@ -12,7 +14,9 @@ from crawler.engine.running.plan import Plan
 from crawler.engine.running.progress import Progress
 from crawler.engine.running.stopping import Stopper
 from crawler.reports.records import attempts
+from crawler.spider import Spider
 
+_NEXT_LINE = "\n" + 12 * " "
 _SKIPPED = {
     "robots": "forbidden by robots.txt (setting: robots.obey)",
     "offsite": "outside allowed_domains",
@@ -21,9 +25,11 @@ _SKIPPED = {
 }
 
 
-async def run_with_progress(plan: Plan, stopper: Stopper | None = None, **options: Any) -> Result:
+async def run_with_progress(
+    plan: Plan, stopper: Stopper | None = None, spider: Spider | None = None, **options: Any
+) -> Result:
     """Run a plan as this process's own work, with a live line if there is a terminal."""
-    spider, line = plan.make_spider(), StatusLine()
+    spider, line = spider or plan.make_spider(), StatusLine()
     configure_logs(spider.config.log)
     show = (lambda progress: line.show(_live_line(progress))) if line.enabled else None
     try:
@@ -47,16 +53,16 @@ def _live_line(progress: Progress | str) -> str:
     return " | ".join(filter(None, parts))
 
 
-def print_summary(summary: Summary, plan: Plan, *, as_json: bool, file: TextIO) -> None:
+def print_summary(summary: Summary, plan: Plan, flags: Sequence[str], *, as_json: bool, file: TextIO) -> None:
     if as_json:
         print(json.encode(summary).decode(), file=file)
     elif logs_are_json():
         get_logger().info("Summary", **vars(summary))
     else:
-        print(_describe(summary, plan), file=file)
+        print(_describe(summary, plan, flags), file=file)
 
 
-def _describe(summary: Summary, plan: Plan) -> str:
+def _describe(summary: Summary, plan: Plan, flags: Sequence[str]) -> str:
     reason = f" ({summary.reason})" if summary.reason else ""
     pages = [counted(summary.pages, "page"), f"{summary.failed:,} failed"]
     pages += [
@@ -67,18 +73,22 @@ def _describe(summary: Summary, plan: Plan) -> str:
         f"{tier} {size / 1e6:,.1f} MB" + (f" (cost {summary.cost[tier]:.4g})" if tier in summary.cost else "")
         for tier, size in summary.bytes.items()
     ]
+    duplicates = ((summary.duplicates, "duplicate request"), (summary.duplicate_items, "duplicate item"))
     rows = {
         "pages": ", ".join(pages),
         "items": f"{summary.items:,}" + (f", {summary.dropped:,} dropped" if summary.dropped else ""),
+        "dropped": _NEXT_LINE.join(f"{count:,} × {why}" for why, count in list(summary.drop_reasons.items())[:5]),
+        "filtered": ", ".join(counted(count, what) for count, what in duplicates if count),
         "empty": ", ".join(empty),
         "requests": f"{summary.requests:,}, {summary.retries:,} retried",
         "refused": ", ".join(f"{count:,} by {rule}" for rule, count in summary.bans.items()),
         "skipped": ", ".join(f"{count:,} {_SKIPPED.get(why, why)}" for why, count in summary.skipped.items()),
         "traffic": ", ".join(traffic),
         "pace": "; ".join(summary.diagnosis),
-        "failures": "\n            ".join(summary.failures),
+        "failures": _NEXT_LINE.join(summary.failures),
+        "stats": _NEXT_LINE.join(f"{name}: {value}" for name, value in summary.stats.items()),
         "changes": ", ".join(f"{count:,} {kind}" for kind, count in summary.changes.items()),
-        "FAILED": "\n            ".join(summary.failed_checks),
+        "FAILED": _NEXT_LINE.join(summary.failed_checks),
     }
     lines = [f"Job {summary.job}: {summary.state}{reason} after {span(summary.seconds)}"]
     lines += [f"  {name:<10}{text}" for name, text in rows.items() if text]
@@ -86,10 +96,11 @@ def _describe(summary: Summary, plan: Plan) -> str:
     if summary.skipped.get("robots", 0) >= summary.pages > 0:
         lines.append("robots.txt forbids every page of this job. If the site allows you, use --set robots.obey=false.")
     if summary.failed:
-        lines.append(f"See them with `crawler jobs failed {summary.job}`; queue them again with `crawler jobs retry`.")
+        failed, retry = (command("jobs", action, summary.job, flags=flags) for action in ("failed", "retry"))
+        lines.append(f"See them with `{failed}`; queue them again with `{retry}`.")
     if summary.items and not plan.outputs:
-        store = " --redis URL" if "redis.url" in plan.overrides else ""
-        lines.append(f"No -o was given. Get the items with `crawler export {summary.job}{store} -o items.jsonl`.")
+        export = command("export", summary.job, "-o", "items.jsonl", flags=flags)
+        lines.append(f"No -o was given. Get the items with `{export}`.")
     if summary.state == "stopped":
         lines.append("Run the same command to resume.")
-    return "\n".join(lines)
+    return str(printable("\n".join(lines)))

@@ -5,6 +5,8 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from crawler.base.commands import store_flags
+from crawler.base.errors import UsageError
 from crawler.cli.options import add_arguments, add_outputs, add_route, overrides_of, pairs, positive, process_count
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_outputs(parser)
     add_route(parser)
     parser.add_argument("--job", metavar="NAME", help="the job to start or join; by default, by spider and arguments")
+    parser.add_argument("--fresh", action="store_true", help="start again, and cancel the job that would be resumed")
     parser.add_argument("--concurrency", metavar="N", type=positive, help="requests at once in each process")
     parser.add_argument("--processes", metavar="N", type=process_count, default=1, help="processes on this host")
     parser.add_argument("--keep-alive", action="store_true", help="when the queue is empty, wait for `jobs add`")
@@ -40,6 +43,8 @@ async def main(args: argparse.Namespace, settings: "Settings") -> int:
     run = partial(_run, stopper=stopper, as_json=args.json)
     if round == Round():
         return (await run(_plan(args))).status
+    if args.fresh:
+        raise UsageError("--fresh does not go with a schedule, each of whose rounds is a new job. Leave it out.")
     return await run_rounds(partial(_plan, args, scheduled=True), round, run, stopper)
 
 
@@ -57,15 +62,19 @@ def _plan(args: argparse.Namespace, scheduled: bool = False) -> "Plan":
         overwrite=[target_of(target) for target in args.overwrite],
         keep_alive=args.keep_alive,
         processes=args.processes,
+        fresh=args.fresh,
     )
 
 
 async def _run(plan: "Plan", *, stopper: "Stopper", as_json: bool, **options: Any) -> "Result":
     from crawler.cli.progress import print_summary, run_with_progress
 
-    result = await run_with_progress(plan, stopper, **options)
+    spider = plan.make_spider()
+    result = await run_with_progress(plan, stopper, spider, **options)
     if result.summary:
         file = sys.stdout if as_json and "-" not in plan.outputs else sys.stderr
-        print_summary(result.summary, plan, as_json=as_json, file=file)
+        print_summary(
+            result.summary, plan, store_flags(spider.config, plan.config, plan.overrides), as_json=as_json, file=file
+        )
         file.flush()
     return result

@@ -8,6 +8,9 @@ A job's counters, all cumulative:
 - `bytes:TIER`
 - `skipped:WHY`: robots, offsite, depth or link (one that cannot be fetched).
 - `missing`: pages that answered 404 or 410. `retries`. `dropped`: items.
+- `dropped:REASON`: dropped items again, by reason.
+- `duplicate:request`, `duplicate:item`: those that the job had already.
+- `stat:NAME`: the spider's own. Its other figures are in the notes `stats`: for each process, gauges by name.
 - `scraped`: items before deduplication; `field:NAME`: those in which that field was not empty.
 - `recovered`, `recovery_ms`: exits that served a site again after a quarantine, and their total time out.
 
@@ -43,6 +46,8 @@ class JobInfo(Struct):
     """The spider as `file.py:Class`, on its creator's host."""
     family: str = ""
     """What it shares with all jobs of the same spider and arguments, whatever their names."""
+    code: str = ""
+    """A digest of the spider's code as its creator had it."""
 
 
 class Wait(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Which job a run belongs to: the one that it joins, or a new one."""
 
 import re
+import shlex
 import sys
 from collections.abc import Awaitable, Callable
 from hashlib import blake2b
@@ -9,6 +10,7 @@ from typing import Any
 
 from msgspec import json, msgpack, to_builtins
 
+from crawler.base.commands import command
 from crawler.base.errors import UsageError
 from crawler.base.logs import get_logger, redact_arguments, redact_url
 from crawler.base.words import span
@@ -19,6 +21,7 @@ from crawler.reports.ending import EndingNotes
 from crawler.reports.records import JobInfo, info_of
 from crawler.settings import Settings
 from crawler.spider import Spider
+from crawler.spider.source import code_digest
 from crawler.store import Job, Store
 from crawler.store.job import JobState
 
@@ -76,7 +79,13 @@ async def free_exits(store: Store, state: JobState) -> None:
 
 
 async def open_job(
-    store: Store, spider: Spider, name: str | None, round: Round | None, owes: Owes, overwrite: list[str]
+    store: Store,
+    spider: Spider,
+    name: str | None,
+    round: Round | None,
+    owes: Owes,
+    overwrite: list[str],
+    fresh: bool = False,
 ) -> tuple[Job, JobState]:
     """For a scheduled run, it raises NotDue if there is no round to work on yet."""
     settings, family = spider.config, family_of(spider)
@@ -84,9 +93,11 @@ async def open_job(
         raise UsageError(f"{name!r} cannot name a job. Use plain text; the only placeholder is {{date}}.")
     if round:
         name = await _current_round(store, f"{name or family}.", round, settings, owes)
-    job = store.job(name or await _current_name(store, f"{family}.", settings, owes))
+    job = store.job(name or await _current_name(store, f"{family}.", settings, owes, fresh))
+    if name and fresh:
+        await _make_way(store, job, spider)
     kept = {key: redact_url(v) if isinstance(v, str) and "://" in v else v for key, v in arguments_of(spider).items()}
-    info = JobInfo(spider.name, kept, settings.proxies.pool, overwrite, _spec(spider), family)
+    info = JobInfo(spider.name, kept, settings.proxies.pool, overwrite, _spec(spider), family, code=code_digest(spider))
     created = not await job.read() and await job.create(token_hex(8), msgpack.encode(info))
     state = await job.read()
     if not state:
@@ -98,11 +109,36 @@ async def open_job(
         log.warning(
             "The job was started with other arguments", job=job.name, arguments=redact_arguments(found.arguments)
         )
+    if found.code and info.code and found.code != info.code:
+        log.warning(
+            "The spider's code has changed since this job began. The job keeps its items, its queue and its start URLs."
+            " To start again with the new code, stop this run and add --fresh",
+            job=job.name,
+        )
     log.info("Starting a job" if created else "The job is over" if state.over else "Joining a job", job=job.name)
     return job, state
 
 
-async def _current_name(store: Store, family: str, settings: Settings, owes: Owes) -> str:
+async def _make_way(store: Store, job: Job, spider: Spider) -> None:
+    """Delete a named job so that it can begin again, unless that would lose items or work in progress."""
+    state = await job.read()
+    if not state or info_of(state).spider != spider.name:
+        return
+    if state.live_members and not state.over:
+        raise UsageError(
+            f"The job {job.name} is running. Before --fresh, stop it: `{command('jobs', 'cancel', job.name)}`."
+        )
+    if max(state.undelivered.values(), default=state.items - state.trimmed):
+        raise UsageError(
+            f"The job {job.name} has items that no output holds. Before --fresh, save them with"
+            f" `{command('export', job.name, '-o', 'items.jsonl')}`,"
+            f" and delete it with `{command('jobs', 'delete', job.name, '--force')}`."
+        )
+    await free_exits(store, state)
+    await job.delete()
+
+
+async def _current_name(store: Store, family: str, settings: Settings, owes: Owes, fresh: bool) -> str:
     """Processes that start together all arrive at the same name, and one of them creates the job."""
     suffixes = (name.removeprefix(family) for name in await store.jobs() if name.startswith(family))
     numbers = sorted(int(suffix) for suffix in suffixes if suffix.isdecimal())
@@ -113,12 +149,17 @@ async def _current_name(store: Store, family: str, settings: Settings, owes: Owe
     if not state:
         return latest
     idle = (state.now - state.worked) / 1000
-    if not state.over or await owes(state):
+    if fresh:
+        if await store.job(latest).set_state("cancelled", "--fresh"):
+            log.info("Cancelled the unfinished job; its items can still be exported", job=latest)
+            await free_exits(store, state)
+            await store.job(latest).retire(int(settings.job.keep * 1000))
+    elif not state.over or await owes(state):
         if idle <= settings.job.max_idle or state.live_members:
             return latest
         log.warning(
             f"Starting afresh: nobody has worked on the last job for {span(idle)} (job.max_idle)."
-            f" To resume that one, run with --job {latest}"
+            f" To resume that one, run with --job {shlex.quote(latest)}"
         )
         await free_exits(store, state)
     await _sweep(store, [f"{family}{number}" for number in numbers[-_SWEPT:]], settings)

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import msgpack
 
+from crawler.base.counters import Gauge, job_stats
 from crawler.reports.records import NodeReport, attempts, by_name, costs, failed_requests
 from crawler.settings import Settings
 from crawler.store import Job
-from crawler.store.job import JobState
+from crawler.store.job import DUPLICATE_ITEMS, DUPLICATE_REQUESTS, JobState
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,13 @@ class Summary:
     """What last held the job back."""
     failures: list[str]
     """The commonest reasons, with their counts."""
+    duplicates: int = 0
+    """Requests that were not queued, because the job had them already."""
+    duplicate_items: int = 0
+    """Items that were not stored, because the job had their `item_key` already."""
+    drop_reasons: dict[str, int] = field(default_factory=dict)
+    stats: dict[str, Any] = field(default_factory=dict)
+    """The spider's own figures."""
     failed_checks: list[str] = field(default_factory=list)
     changes: dict[str, int] = field(default_factory=dict)
     """How many changes of each kind the history announced."""
@@ -55,6 +64,7 @@ async def summarise(job: Job, state: JobState, settings: Settings, early: str, d
     scraped = counters.get("scraped", 0)
     failures = await failed_requests(job) if state.failed else []
     reasons = Counter(failure.reason for failure in failures)
+    gauges = [msgpack.decode(note, type=dict[str, Gauge]) for note in (await job.notes("stats")).values()]
     return Summary(
         job=state.name,
         state=state.state if state.over else "stopped",
@@ -75,4 +85,8 @@ async def summarise(job: Job, state: JobState, settings: Settings, early: str, d
         cost=costs(counters, settings.proxies.price),
         diagnosis=diagnosis,
         failures=[f"{count} × {reason}" for reason, count in reasons.most_common(3)],
+        duplicates=counters.get(DUPLICATE_REQUESTS, 0),
+        duplicate_items=counters.get(DUPLICATE_ITEMS, 0),
+        drop_reasons=dict(Counter(by_name(counters, "dropped")).most_common()),
+        stats=job_stats(by_name(counters, "stat"), gauges),
     )

@@ -111,7 +111,7 @@ async def launch(
             listing = await load_sources(pool, settings)
             await check_pool(pool, spider)
             owes = partial(is_owed, store, list(outputs.values()), list(duties))
-            job, state = await open_job(store, spider, plan.job, plan.round, owes, list(places.values()))
+            job, state = await open_job(store, spider, plan.job, plan.round, owes, list(places.values()), plan.fresh)
         else:
             job = store.job(plan.job or "")
             if not (found := await job.read()):

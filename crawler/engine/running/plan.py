@@ -26,6 +26,8 @@ class Plan(Struct):
     """Those of `outputs` that a new job empties first."""
     keep_alive: bool = False
     processes: int = 1
+    fresh: bool = False
+    """Start a new job even if there is one to resume."""
     round: Round | None = None
     """For a scheduled run. `job` then only begins the name."""
 

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from crawler.base.aio import first, patience, persist
+from crawler.base.commands import command, store_flags
 from crawler.base.errors import CrawlerError, OutputError, StoreUnavailable
 from crawler.base.logs import get_logger
 from crawler.engine.fallback.journal import journal_folder
@@ -66,9 +67,9 @@ async def _close_job(launch: Launch) -> JobState:
         try:
             await persist(exporter.drain, on_error=on_error)
         except OutputError as error:
-            raise OutputError(
-                f"{error} The items stay in the job: run again, or use `crawler export {launch.job.name} -o FILE`."
-            ) from error.__cause__
+            flags = store_flags(settings, launch.plan.config, launch.plan.overrides)
+            export = command("export", launch.job.name, "-o", "items.jsonl", flags=flags)
+            raise OutputError(f"{error} The items stay in the job: run again, or use `{export}`.") from error.__cause__
     state = await persist(launch.job.read, on_error=on_error)
     if not state or state.uid != launch.state.uid:
         raise job_gone(launch.job)
