@@ -23,6 +23,7 @@ from crawler.broker.exits import Exit, Exits, decode_listings
 from crawler.broker.heartbeat import Heartbeat, Lifeline
 from crawler.broker.lease import Lease, LeaseLost, Need, NoExit
 from crawler.broker.membership import fence_end
+from crawler.broker.named_sessions import NamedSessions
 from crawler.broker.node import Node, host_realm, try_lock
 from crawler.broker.notes import Binding, Cooldown, Health, Member, Pace, Suspect, Trouble
 from crawler.broker.pace import slowdown
@@ -47,6 +48,7 @@ __all__ = [
     "LeaseLost",
     "Lifeline",
     "Member",
+    "NamedSessions",
     "Need",
     "NoExit",
     "Node",

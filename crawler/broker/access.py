@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from crawler.broker.cooldowns import ban_key
-from crawler.broker.exits import Exit, Exits
+from crawler.broker.exits import Exit, Exits, Wanted
 from crawler.broker.lease import Need, NoExit
 from crawler.broker.membership import Membership
 from crawler.broker.replica import PoolReplica
@@ -22,6 +22,10 @@ def no_exit_error(tier: str | None, country: str | None, site: str | None = None
         + f" Put a line such as `{line}` in a file, and give that to --proxies or to `crawler proxies add`;"
         + " or run with --direct."
     )
+
+
+def _wanted(need: Need) -> Wanted:
+    return Wanted(need.tier, need.country, need.session, need.schemes)
 
 
 class Access:
@@ -49,6 +53,10 @@ class Access:
         """Raise NoExit if the whole pool has nothing for this need."""
         if self.is_direct(need.tier, need.country) or self.suitable(need):
             return
+        if others := {exit.proxy.scheme for exit in self.suitable(need._replace(schemes=()))}:
+            raise NoExit(
+                f"The pool has no {' or '.join(need.schemes)} proxy for this, only {' and '.join(sorted(others))}."
+            )
         if self.suitable(need._replace(session=False)):
             raise NoExit(
                 "A session cannot keep its IP on a proxy with rotating=true, and the pool has no other for it."
@@ -58,7 +66,10 @@ class Access:
 
     def suitable(self, need: Need) -> list[Exit]:
         """The exits of the whole pool that fit the need."""
-        return self.exits.suitable(need.site, need.tier, need.country, need.session)
+        return self.exits.suitable(need.site, _wanted(need))
+
+    def fits(self, exit: Exit, need: Need) -> bool:
+        return self.exits.fits(exit, need.site, _wanted(need))
 
     def candidates(self, need: Need) -> list[Exit]:
         """The suitable exits that are in this process's share."""

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from math import inf
 from time import monotonic
 from typing import NamedTuple
@@ -177,6 +178,12 @@ class Broker:
             self.allocator.wake(queue)
         self.allocator.discard_if_idle(queue, now)
         self._alarm.ring()
+
+    def hand_over(self, lease: Lease) -> Lease:
+        """A lease in this one's place, for a holder that outlasts the first. Releasing the old one does nothing."""
+        heir = copy(lease)
+        self.held[heir] = self.held.pop(lease)
+        return heir
 
     def sample(self, exit: Exit, latency: int, good: bool) -> None:
         """Record one result of an exit, for `proxies list` and the monitor."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from secrets import token_hex
+from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 
@@ -37,6 +38,23 @@ class Exit(Struct, frozen=True, gc=False, eq=False):
     def replaceable(self) -> bool:
         """Whether a refused IP can be swapped for another, which makes a quarantine pointless."""
         return self.proxy.rotating or self.proxy.gateway
+
+
+class Wanted(NamedTuple):
+    """What a request asks of a proxy, whatever the site."""
+
+    tier: str | None
+    country: str | None
+    session: bool
+    schemes: tuple[str, ...]
+
+    def admits(self, proxy: Proxy) -> bool:
+        return (
+            self.tier in (None, proxy.tier)
+            and self.country in (None, proxy.country)
+            and not (self.session and proxy.rotating)
+            and (not self.schemes or proxy.scheme in self.schemes)
+        )
 
 
 def encode_listing(proxies: Iterable[Proxy]) -> bytes:
@@ -88,7 +106,7 @@ class Exits:
             free = [exit.key for exit in self.all if exit.key not in self._sites]
             self._sites |= {key: (site,) for key, site in divide(free, sorted(sites), slack=1).items()}
         self._named = {site for sites in self._sites.values() for site in sites}
-        self._suitable: dict[tuple[str, str | None, str | None, bool], list[Exit]] = {}
+        self._suitable: dict[tuple[str, Wanted], list[Exit]] = {}
         self._shards: dict[tuple[str, str], set[str]] = {}
 
     def _add(self, proxy: Proxy, position: int, learnt: dict[str, str]) -> None:
@@ -113,16 +131,14 @@ class Exits:
     def serves(self, exit: Exit, site: str) -> bool:
         return site in self._sites.get(exit.key, (site,))
 
-    def suitable(self, site: str, tier: str | None, country: str | None, session: bool = False) -> list[Exit]:
+    def fits(self, exit: Exit, site: str, wanted: Wanted) -> bool:
+        return wanted.admits(exit.proxy) and self.serves(exit, site)
+
+    def suitable(self, site: str, wanted: Wanted) -> list[Exit]:
         """Sites that no exit names get one and the same list."""
-        kind = (site if site in self._named else "", tier, country, session)
+        kind = (site if site in self._named else "", wanted)
         if kind not in self._suitable:
-            self._suitable[kind] = [
-                exit
-                for exit in self.all
-                if tier in (None, exit.proxy.tier) and country in (None, exit.proxy.country) and self.serves(exit, site)
-                if not (session and exit.proxy.rotating)
-            ]
+            self._suitable[kind] = [exit for exit in self.all if self.fits(exit, site, wanted)]
         return self._suitable[kind]
 
     def shard(self, strategy: str, shard: str) -> set[str]:

@@ -1,6 +1,7 @@
 """The right to send through one exit, and the pace that comes with it."""
 
 import asyncio
+from copy import copy
 from math import inf
 from time import monotonic
 from typing import NamedTuple, Protocol
@@ -32,6 +33,8 @@ class Need(NamedTuple):
     """The session whose binding does not keep it from that exit."""
     probe: bool = False
     """Passes a site's pause; with `exit`, that exit's quarantine too."""
+    schemes: tuple[str, ...] = ()
+    """The kinds of proxy that the holder can speak to, if not all."""
 
 
 class LeaseLost(CrawlerError):
@@ -117,6 +120,12 @@ class Lease:
     def valid(self) -> bool:
         lifeline = self._broker.lifeline
         return not self.lost and lifeline.alive and lifeline.term == self.term
+
+    def for_site(self, site: str) -> "Lease":
+        """The same hold on the exit, at another site's pace. It is good for as long as this lease is held."""
+        other = copy(self)
+        other.site, other.sent, other.due, other.deadline = site, 0, 0, None
+        return other
 
     def revoke(self) -> None:
         self.lost = True

@@ -12,6 +12,7 @@ from crawler.base.logs import scrub
 from crawler.broker.broker import Broker
 from crawler.broker.client import PoolClient, join_pool
 from crawler.broker.lease import Lease, LeaseLost, Need
+from crawler.broker.named_sessions import NamedSessions
 from crawler.broker.sources import load_sources, refresh_sources, source_overrides
 from crawler.proxies import Proxy
 from crawler.settings import load_settings
@@ -19,7 +20,19 @@ from crawler.settings.schema import LONGEST
 from crawler.store import open_store
 from crawler.web import site_of
 
-_CHECK = 5.0
+_CHECK = 2.0
+_SCHEMES = ("http", "https", "socks4", "socks5")
+_SPELLINGS = {"socks4a": "socks4", "socks5h": "socks5"}
+
+
+def _checked_schemes(schemes: str | Iterable[str] | None) -> tuple[str, ...]:
+    if schemes is None:
+        return ()
+    given = [str(one).lower() for one in ([schemes] if isinstance(schemes, str) else schemes)]
+    known = {_SPELLINGS.get(one, one) for one in given}
+    if not known or not known.issubset(_SCHEMES):
+        raise UsageError(f"schemes is {given}; name one or more of {', '.join(_SCHEMES)}.")
+    return tuple(sorted(known))
 
 
 class Done:
@@ -105,7 +118,7 @@ class ProxyPool:
         overrides = {**(settings or {}), **({"redis.url": redis} if redis else {}), **source_overrides(proxies)}
         self._settings = load_settings(config=config, overrides=overrides | {"proxies.direct": False})
         self._stack = AsyncExitStack()
-        self._client: PoolClient | None = None
+        self._open: tuple[PoolClient, NamedSessions] | None = None
 
     async def __aenter__(self) -> Self:
         settings = self._settings
@@ -118,38 +131,50 @@ class ProxyPool:
             if not client.broker.access.exits.all:
                 raise UsageError("The pool is empty. Give ProxyPool a proxy list, or use `crawler proxies add`.")
             stack.push_async_callback(stop, asyncio.create_task(refresh_sources(pool, settings)))
-            self._client, self._stack = client, stack.pop_all()
+            sessions = NamedSessions(client.broker, settings.proxies.session_ttl)
+            self._open, self._stack = (client, sessions), stack.pop_all()
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        self._client = None
+        self._open = None
         await self._stack.aclose()
 
     @asynccontextmanager
     async def lease(
-        self, site: str, *, tier: str | None = None, country: str | None = None, timeout: float | None = None
+        self,
+        site: str,
+        *,
+        tier: str | None = None,
+        country: str | None = None,
+        session: str | int | None = None,
+        schemes: str | Iterable[str] | None = None,
+        timeout: float | None = None,
     ) -> AsyncIterator[ProxyLease]:
         """Wait for an exit that may send to `site` (a name or a URL) now.
 
+        Leases with one `session` get one exit. `schemes` are the kinds of proxy that your client can speak to.
         Raises TimeoutError after `timeout` seconds. If the lease is lost, the block is ended with LeaseLost.
         """
-        if not self._client:
+        if not self._open:
             raise UsageError("Open the pool first: `async with ProxyPool(...) as pool`.")
-        broker = self._client.broker
-        need = Need(site_of(site) or site, tier, country and country.lower())
+        client, sessions = self._open
+        name = "" if session is None else str(session)
+        need = Need(site_of(site) or site, tier, country and country.lower(), schemes=_checked_schemes(schemes))
         async with asyncio.timeout(timeout):
-            lease = await self._take(self._client, need)
-        async with ProxyLease.hold(broker, lease) as held:
+            lease = await self._take(client, sessions, name, need)
+        async with ProxyLease.hold(client.broker, lease) as held, sessions.keeping(name, lease):
             yield held
 
-    async def _take(self, client: PoolClient, need: Need) -> Lease:
+    async def _take(self, client: PoolClient, sessions: NamedSessions, name: str, need: Need) -> Lease:
         broker = client.broker
         while True:
             client.check()
-            if not (lease := await broker.acquire(need, _CHECK)):
+            routed = await client.do(sessions.route(name, need)) if name else need
+            if not (lease := await broker.acquire(routed, _CHECK)):
                 continue
             try:
                 await lease.clear()
+                sessions.use(name, lease)
                 return lease
             except BaseException as error:
                 broker.release(lease)

@@ -1,10 +1,11 @@
 """This process's copy of a pool's notes (bans, sessions, members, pace), and the changes that it has yet to send."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from crawler.broker.clock import StoreClock
 from crawler.broker.notes import Binding, Cooldown, Health, Member, Pace
@@ -15,6 +16,20 @@ T = TypeVar("T")
 DAY = 86_400_000
 FOREVER = 3650 * DAY
 _WRITES_PER_BATCH = 100
+
+
+class NamedSession(Struct, frozen=True, gc=False):
+    """The exit of a session that a client has named. Part of the stored format."""
+
+    exit: str
+    since: int
+    used: int
+    token: str = ""
+    """What stood for `{session}` in the exit's slot. Another means another IP."""
+    own_token: str = ""
+    """Used in its place, if the vendor keeps an IP only for a time."""
+    begun: bool = False
+    """A site has seen the session."""
 
 
 async def write_notes(pool: Pool, writes: list[Write]) -> None:
@@ -46,6 +61,7 @@ class Table(Generic[T]):
         """Those that the store has not taken yet."""
         self._edited: dict[str, T | None] = {}
         """What they make of each note."""
+        self._answered = asyncio.Event()
 
     def __bool__(self) -> bool:
         return bool(self._stored or self._edited)
@@ -74,6 +90,12 @@ class Table(Generic[T]):
     def update(self, key: str, change: Callable[[T | None], T | None], ttl: int = DAY) -> None:
         """Change the note atomically. `change` runs again if another member got there first."""
         self._edit(key, _Edit(change, ttl, blind=False))
+
+    async def settled(self, key: str) -> None:
+        """Wait until the store has taken this process's edits of the note."""
+        while key in self._edits:
+            self._answered.clear()
+            await self._answered.wait()
 
     def _edit(self, key: str, edit: _Edit[T]) -> None:
         self._edited[key] = edit.change(self.get(key))
@@ -117,6 +139,7 @@ class Table(Generic[T]):
         else:
             self._edits.pop(key, None)
             self._edited.pop(key, None)
+            self._answered.set()
         self._changed(key)
 
     def forget_expired(self, now: int) -> None:
@@ -153,6 +176,8 @@ class PoolReplica:
         """By the exit's `id`."""
         self.bindings = self._table("bound", Binding)
         """By the exit's `key`."""
+        self.named = self._table("named", NamedSession)
+        """By the session's name."""
         self.tokens = self._table("token", str)
         """What a gateway's slot puts for `{session}`, by its `id`, once the first has been replaced."""
         self.paces = self._table("pace", Pace)

@@ -117,3 +117,42 @@ async def test_a_line_may_name_a_host_for_its_site(make):
         for site, port in (("a.test", 1), ("b.test", 2)):
             async with pool.lease(site, timeout=20) as lease:
                 assert lease.url.endswith(f":{port}")
+
+
+async def url_of(pool, site="a.test", **options):
+    async with pool.lease(site, timeout=options.pop("timeout", 20), **options) as lease:
+        return lease.url
+
+
+async def test_a_session_has_one_exit_to_itself_across_pools(make):
+    async with make(listing(3)) as one, make(None) as other:
+        urls = await asyncio.gather(*(url_of(pool, session=name) for name in "ab" for pool in (one, other) * 2))
+        assert len(set(urls[:4])) == len(set(urls[4:])) == 1
+        assert len({urls[0], urls[4], *[await url_of(other) for _ in range(4)]}) == 3
+        assert await url_of(other, "b.test", session="a") == urls[0]
+
+
+async def test_a_session_leaves_an_exit_that_is_banned(make):
+    async with make(listing(2)) as pool:
+        async with pool.lease("a.test", session=0) as lease:
+            lease.ban()
+        assert await url_of(pool, session=0) != lease.url
+
+
+async def test_a_session_frees_its_exit_only_once_it_goes_unused(make):
+    async with make(listing(1), {"proxies.session_ttl": 0.6}) as pool:
+        async with pool.lease("a.test", session="a"):
+            await asyncio.sleep(0.8)
+        with pytest.raises(TimeoutError):
+            await url_of(pool, session="b", timeout=0.2)
+        assert await url_of(pool, session="b")
+
+
+async def test_schemes_choose_the_kind_of_proxy(make):
+    async with make(["http://127.0.0.1:10000", "socks5://127.0.0.1:10001"]) as pool:
+        assert {await url_of(pool, schemes=("http", "https")) for _ in range(3)} == {"http://127.0.0.1:10000"}
+        assert await url_of(pool, schemes="socks5h", session="a") == "socks5://127.0.0.1:10001"
+        with pytest.raises(CrawlerError, match=r"no socks4 proxy .* only http and socks5"):
+            await url_of(pool, schemes=["socks4"])
+        with pytest.raises(UsageError, match="ftp"):
+            await url_of(pool, schemes=["ftp"])
