@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from crawler.bans import Verdict as Verdict
     from crawler.bans import detect_ban as detect_ban
     from crawler.base.errors import Banned as Banned
+    from crawler.base.errors import CloseSpider as CloseSpider
     from crawler.base.errors import CrawlerError as CrawlerError
     from crawler.base.errors import DropItem as DropItem
     from crawler.base.errors import Retry as Retry
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` does not wait for the engine.
 _HOMES = {
     "Banned": "base.errors",
+    "CloseSpider": "base.errors",
     "CrawlerError": "base.errors",
     "DropItem": "base.errors",
     "Retry": "base.errors",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from crawler.bans import Detector, judge
-from crawler.base.errors import Banned, UsageError
+from crawler.base.errors import Banned, CloseSpider, UsageError
 from crawler.settings import load_settings
 from crawler.spider import ItemPipeline, Spider, build_spider, encode_request, iterate, load_spider, resolve
 from crawler.spider.callbacks import call_back, default_callback
@@ -29,6 +29,9 @@ class Result:
     requests: list[Request] = field(default_factory=list)
     skipped: list[Request] = field(default_factory=list)
     """Requests with a `problem`, or outside `allowed_domains`."""
+
+    closed: str | None = None
+    """The reason, if the callback raised `CloseSpider`."""
 
     @property
     def urls(self) -> list[str]:
@@ -95,13 +98,17 @@ async def run_callback_async(
     response.max_nesting = spider.config.limits.nesting
     method = _method(spider, callback or response.request.callback or default_callback(spider))
 
+    result = Result()
     await resolve(spider.open())
     try:
         if verdict := judge(response, spider, Detector(spider.config.bans)):
             raise Banned(verdict.reason)
-        return await _collect(spider, call_back(spider, response, method))
+        await _collect(spider, call_back(spider, response, method), result)
+    except CloseSpider as wish:
+        result.closed = wish.reason
     finally:
         await resolve(spider.close())
+    return result
 
 
 def _method(spider: Spider, callback: str | Callback) -> Callback:
@@ -114,8 +121,8 @@ def _method(spider: Spider, callback: str | Callback) -> Callback:
     return method
 
 
-async def _collect(spider: Spider, output: Any) -> Result:
-    result, pipeline, keys = Result(), ItemPipeline(spider), set()
+async def _collect(spider: Spider, output: Any, result: Result) -> None:
+    pipeline, keys = ItemPipeline(spider), set()
     async for value in iterate(output):
         if not isinstance(value, Request):
             item = await pipeline.process(value)
@@ -127,4 +134,3 @@ async def _collect(spider: Spider, output: Any) -> Result:
         else:
             encode_request(value, spider)
             result.requests.append(value)
-    return result

@@ -1,6 +1,6 @@
 """From what a callback yielded to the line of JSON that is stored."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import fields as dataclass_fields
 from dataclasses import is_dataclass
 from decimal import Decimal
@@ -39,16 +39,18 @@ class ItemPipeline:
         self._key_fields = () if key is None or callable(key) else (key,) if isinstance(key, str) else tuple(key)
         self._warned = False
 
-    async def process(self, item: Any) -> Item | None:
-        """The item as it will be stored, or None if a step raised `DropItem` or returned None."""
+    async def process(self, item: Any, on_drop: Callable[[str], None] = lambda reason: None) -> Item | None:
+        """The item as it will be stored. None if a step raised `DropItem` or returned None; `on_drop` is told why."""
         try:
             for step in self._steps:
                 item = step(item)
                 if type(item) is not dict and isinstance(item, Awaitable):
                     item = await item
                 if item is None:
+                    on_drop(f"{_step_name(step)} returned None")
                     return None
-        except DropItem:
+        except DropItem as drop:
+            on_drop(str(drop) or f"{_step_name(step)} raised DropItem")
             return None
         fields = fields_of(item)
         return Item(_encode(fields), await self._key(item, fields), fields)
@@ -66,6 +68,10 @@ class ItemPipeline:
         else:
             return None
         return None if key is None else digest(_encode({"item_key": key}, _KEY_ENCODER))
+
+
+def _step_name(step: object) -> str:
+    return getattr(step, "__name__", type(step).__name__)
 
 
 def fields_of(item: Any) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from crawler.base.logs import get_logger
 from crawler.settings.keys import FROM_SCRAPY
 from crawler.spider.arguments import declared_arguments
 
-_STATUSES = "only 2xx answers reach a callback; an errback gets the others, in failure.response"
 _BASIC_AUTH = "write user:password@ in the start URL, or put Authorization in `headers`"
 _RETRIES = "set engine.retries for the whole spider"
 _RENDER = "use Request(render=True)"
@@ -20,7 +19,6 @@ _ATTRIBUTES = {
     "max_concurrent_requests": "set engine.concurrency in `settings`",
     "user_agent": "put User-Agent in `headers`",
     "http_user": _BASIC_AUTH,
-    "handle_httpstatus_list": _STATUSES,
     "closed": "name the method `close`, with no argument",
     "from_crawler": "there are no signals; use `open` and `close`, and read settings from self.config",
     "update_settings": "use `settings`, with keys such as site.rate",
@@ -32,7 +30,7 @@ _META = {
     "proxy": "the request does not go through it; give proxies with --proxies",
     "cookiejar": "use Request(session=...)",
     "dont_merge_cookies": "cookies are kept only for requests with a session",
-    "dont_redirect": "redirects are always followed",
+    "dont_redirect": "to get the redirect itself, list its status in meta['handle_httpstatus_list']",
     "dont_retry": _RETRIES,
     "max_retry_times": _RETRIES,
     "dont_obey_robotstxt": "robots.txt is obeyed for every request, unless robots.obey is false",
@@ -44,8 +42,6 @@ _META = {
     "bindaddress": "requests leave from the host's own address, or through --proxies",
     "playwright": _RENDER,
     "splash": _RENDER,
-    "handle_httpstatus_list": _STATUSES,
-    "handle_httpstatus_all": _STATUSES,
 }
 
 

@@ -146,11 +146,11 @@ def test_a_spider_logs_as_the_crawl_does_in_every_style(capsys):
 
 def test_what_only_scrapy_acts_on_is_warned_of(capsys):
     class Ported(Spider):
-        handle_httpstatus_list = [404]
+        download_delay = 2
 
     configure_logs(LogSettings(format="json"))
     scrapy_hints._warn_once.cache_clear()
     spider = build_spider(Ported, {})
     for meta in ({"page": 1}, {"proxy": "gw.test:80"}, {"proxy": "gw.test:81"}):
         encode_request(Request("https://shop.test/", meta=meta), spider)
-    assert [line["event"].split()[0] for line in json_lines(capsys)] == ["handle_httpstatus_list", "meta['proxy']"]
+    assert [line["event"].split()[0] for line in json_lines(capsys)] == ["download_delay", "meta['proxy']"]
