@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,13 +83,16 @@ class History:
         return [Item(*row) for row in rows]
 
     def timeline(self, item: Item) -> list[Change]:
-        """All that happened to an item, from its first sighting. Each change's `data` is the item just after it."""
+        """All that happened to an item, from its first sighting. Each change's `data` is the item as that run left it."""
         fields: dict[str, Any] = decode(item.data)
         timeline = []
-        for change in map(_change, self._database.rows(f"{_CHANGES} WHERE item = ? ORDER BY id DESC", item.id)):
-            timeline.append(change._replace(data=encode(fields) or ""))
-            if change.field is not None:
-                fields[change.field] = decode(change.old)
+        changes = map(_change, self._database.rows(f"{_CHANGES} WHERE item = ? ORDER BY id DESC", item.id))
+        for _, of_one_run in groupby(changes, key=lambda change: change.at):
+            data = encode(fields) or ""
+            for change in of_one_run:
+                timeline.append(change._replace(data=data))
+                if change.field is not None:
+                    fields[change.field] = decode(change.old)
         if not (timeline and timeline[-1].change == "new"):
             at = self._database.value("SELECT finished FROM history_runs WHERE id = ?", item.first_run)
             timeline.append(Change(item.id, item.key, "new", None, None, None, at, False, encode(fields) or ""))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from crawler.history.values import decode, is_price, number_of, shown, title_of
+from crawler.history.values import decode, is_price, label_of, number_of, title_of
 from crawler.settings.schema import ChangeKind, HistorySettings
 
 Status = Literal["open", "baseline", "finished", "partial", "rejected", "abandoned"]
@@ -81,9 +81,7 @@ class Change(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The key, as a person would type it."""
-        key = decode(self.key)
-        return ",".join(shown(part) for part in key if part is not None) if isinstance(key, list) else shown(key)
+        return label_of(self.key)
 
     @property
     def share(self) -> Decimal | None:

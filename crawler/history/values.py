@@ -28,6 +28,12 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else encode(value) or ""
 
 
+def label_of(key: str) -> str:
+    """A stored key, as a person would type it."""
+    value = decode(key)
+    return ",".join(shown(part) for part in value if part is not None) if isinstance(value, list) else shown(value)
+
+
 def title_of(item: Mapping[str, Any]) -> str:
     return next((shown(item[name]) for name in _TITLES if item.get(name)), "")
 

@@ -12,7 +12,7 @@ from msgspec import json
 from crawler.base.errors import UsageError
 from crawler.history import Change, History, Run, read_history
 from crawler.history.reader import Item
-from crawler.history.values import PRICE, decode, number_of, shown
+from crawler.history.values import PRICE, decode, label_of, number_of, shown, title_of
 
 PAGE = 100
 _RUNS_SHOWN = 60
@@ -63,12 +63,13 @@ class HistoryView:
                 raise web.HTTPNotFound(text="There is no such item.\n")
             timeline = history.timeline(item)
             field = _charted_field(timeline)
+            values = {change.at: _charted_value(change, field) for change in timeline}
             ends = [run.finished for run in history.runs() if run.watch == item.watch and run.status != "rejected"]
             return _brief(item) | {
                 "fields": {name: _text(value) for name, value in decode(item.data).items() if value is not None},
-                "timeline": [_row(change) for change in timeline],
+                "timeline": [_row(change) | _price_on_arrival(change) for change in timeline],
                 "charted": field,
-                "points": [{"at": change.at, "value": _charted_value(change, field)} for change in timeline],
+                "points": [{"at": at, "value": value} for at, value in values.items()],
                 "until": max(filter(None, ends), default=timeline[-1].at),
             }
 
@@ -112,7 +113,7 @@ def _row(change: Change) -> dict[str, Any]:
         "change": change.change,
         "field": change.field,
         "old": _text(decode(change.old)),
-        "new": _text(decode(change.new) if change.field or change.change == "gone" else change.fields.get(PRICE)),
+        "new": _text(decode(change.new)),
         "share": None if change.share is None else float(change.share),
         "low": change.low,
         "at": change.at,
@@ -120,8 +121,13 @@ def _row(change: Change) -> dict[str, Any]:
 
 
 def _brief(item: Item) -> dict[str, Any]:
-    row = _row(Change(item.id, item.key, "new", None, None, None, "", False, item.data))
-    return {"item": item.id, "key": row["key"], "title": row["title"], "price": row["new"], "gone": bool(item.gone)}
+    fields = decode(item.data)
+    texts = {"key": label_of(item.key), "title": _text(title_of(fields)), "price": _text(fields.get(PRICE))}
+    return texts | {"item": item.id, "gone": bool(item.gone)}
+
+
+def _price_on_arrival(change: Change) -> dict[str, str]:
+    return {"new": _text(change.fields.get(PRICE))} if change.change in ("new", "back") else {}
 
 
 def _charted_field(timeline: list[Change]) -> str:

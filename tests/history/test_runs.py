@@ -132,7 +132,7 @@ def test_an_item_over_time_with_its_all_time_lows(runs):
         ("changed", 12, False),
         ("changed", 9, False),
         ("gone", 9, False),
-        ("back", 9, False),
+        ("back", 5, False),
         ("changed", 5, True),
         ("changed", 6, False),
     ]

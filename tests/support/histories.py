@@ -47,6 +47,7 @@ class Runs:
 
     def finish(self, job, items, at=None, **outcome):
         with self.locked() as output:
+            time.sleep(0.002)  # Two runs never end in one millisecond.
             at = at or timestamp(time.time())
             self.last = output.finish(job, job, Outcome(at, items, **outcome))
             return [brief(change) for change in output.changes(self.last)]
