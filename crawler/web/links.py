@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, unquote, urlencode
 
 from ada_url import check_url
 
@@ -29,6 +29,7 @@ IGNORED_EXTENSIONS = " ".join(_KINDS_OF_FILES.values()).split()
 """Links to these files are left out, unless `deny_extensions` is given."""
 
 _PARTS = re.compile(r"(?:https?|ftp|file)://(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
+_NEEDLESS_ESCAPE = re.compile(r"%(?:2[146-9A-C]|3[ABD]|40)")
 _SPACE = " \t\n\r\f"
 
 
@@ -113,7 +114,7 @@ class LinkExtractor:
 
     def _resolve(self, value: str, response: Response) -> str | None:
         value = value.strip(_SPACE) if self._strip else value.replace(" ", "%20")
-        url = response.urljoin(value)
+        url = response.urljoin(value).removesuffix("#")
         if self._process_value:
             # The code in a `javascript:` link is handed over as it was written.
             processed = self._process_value(url if url.startswith(urls.WEB_SCHEMES) else value)
@@ -167,5 +168,6 @@ def _is_on(url: str, suffixes: tuple[str, ...]) -> bool:
 def _canonical(url: str) -> str:
     """With its parameters sorted and its escapes tidied, and no fragment."""
     path, _, query = canonical_url(url).partition("?")
+    path = _NEEDLESS_ESCAPE.sub(lambda escape: unquote(escape[0]), path)
     pairs = sorted(parse_qsl(query, keep_blank_values=True, encoding="latin-1"))
     return urls.add_query(path, urlencode(pairs, encoding="latin-1"))
