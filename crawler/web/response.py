@@ -13,6 +13,7 @@ from selectolax.lexbor import LexborHTMLParser
 from crawler.base.errors import UsageError
 from crawler.html import markup
 from crawler.html.document import Document, HtmlDocument
+from crawler.html.fields import scanner_for
 from crawler.html.selectors import MAX_NESTING, Selector, SelectorList, parse_xml
 from crawler.settings.schema import LimitSettings
 from crawler.web import charsets, compression, jsondata, urls
@@ -29,6 +30,7 @@ _DEFAULT_LIMITS = LimitSettings()
 _VAGUE_TYPES = ("", "text/plain", "application/octet-stream", "application/unknown", "*/*")
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _BASE = re.compile(b"<[bB][aA][sS][eE]")
+_BASE_QUERY = "base::attr(href)"
 _LOOKS_LIKE_HTML = re.compile(r"\s*(?:<\?xml[^>]*>\s*<(?:!doctype\s+)?html|<[!a-z])", re.I)
 _LOOKS_LIKE_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true|false|null))')
 
@@ -143,16 +145,29 @@ class Response:
     def xpath(self, query: str, namespaces: dict[str, str] | None = None, **variables: Any) -> SelectorList:
         return self.selector.xpath(query, namespaces, **variables)
 
+    def extract(self, /, **fields: str | list[str]) -> dict[str, Any]:
+        """Each field's first value by its CSS query, or for a query in a list, all of them.
+
+        Where it can, this builds no tree: see `crawler.html.fields`.
+        """
+        queries = tuple(_query_of(name, field) for name, field in fields.items())
+        is_unparsed_page = self._html is None and self.is_html and not self._has_xml_syntax()
+        if is_unparsed_page and (scan := scanner_for((*queries, _BASE_QUERY))):
+            *columns, bases = scan(self._utf8())
+            self._base_url = self._usable_base(bases[0] if bases else None)
+        else:
+            columns = [self.css(query).getall() for query in queries]
+        return {
+            name: next(iter(values), None) if isinstance(field, str) else values
+            for (name, field), values in zip(fields.items(), columns, strict=True)
+        }
+
     @property
     def base_url(self) -> str:
         """What links are relative to: the page's `<base href>`, or else its URL."""
         if self._base_url is None:
             may_have_one = self.is_html and (self._html or _BASE.search(self._utf8()))
-            base = self.css("base::attr(href)").get() if may_have_one else None
-            url = None if base is None else urls.join(self.url, base)
-            # Every link would carry a copy of a huge one.
-            usable = url and len(url) <= _DEFAULT_LIMITS.url and Request(url).problem is None
-            self._base_url = url if url and usable else self.url
+            self._base_url = self._usable_base(self.css(_BASE_QUERY).get() if may_have_one else None)
         return self._base_url
 
     def urljoin(self, link: str | None) -> str:
@@ -208,6 +223,11 @@ class Response:
     def __repr__(self) -> str:
         return f"<{self.status} {self.url}>"
 
+    def _usable_base(self, href: str | None) -> str:
+        url = None if href is None else urls.join(self.url, href)
+        # Every link would carry a copy of a huge one.
+        return url if url and len(url) <= _DEFAULT_LIMITS.url and Request(url).problem is None else self.url
+
     def _parsed(self) -> Document:
         if self._document is None:
             is_xml = self._has_xml_syntax() and not self.is_html
@@ -255,6 +275,13 @@ class Failure:
 
     def __str__(self) -> str:
         return self.reason
+
+
+def _query_of(name: str, field: object) -> str:
+    query = field[0] if isinstance(field, list) and len(field) == 1 else field
+    if not isinstance(query, str):
+        raise UsageError(f'the field {name} needs a CSS query, as in "h1::text", or one in a list for all its values')
+    return query
 
 
 def _href(link: Link) -> str | None:

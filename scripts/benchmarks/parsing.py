@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +18,7 @@ _LINKS_MAY_DIFFER_BY = 0.05
 
 
 def parsing(options: Options, run: int) -> Iterator[Figure]:
-    """CPU to parse a product page and take two fields and all links, by CSS and by XPath.
+    """CPU to parse a product page and take two fields and all links, by CSS, by XPath and by `extract`.
 
     The pages are those of --pages, or generated ones. "XPath on text" has queries that no CSS could say.
     """
@@ -28,6 +29,11 @@ def parsing(options: Options, run: int) -> Iterator[Figure]:
         passes = 1 if options.quick else 5
         bare, links = _time(sys.executable, "selectolax", "css", folder, passes)
         yield Figure("bare selectolax", bare, "ms")
+        if find_spec("frostwork"):
+            declared, found = _time(sys.executable, "crawler", "fields", folder, passes)
+            _check_links(found, links)
+            yield Figure("crawler, declared fields", declared, "ms")
+            yield Figure("crawler, declared fields / bare selectolax", declared / bare, "×", ("under", 1))
         for language, label in _LANGUAGES.items():
             ours, found = _time(sys.executable, "crawler", language, folder, passes)
             yield Figure(f"crawler, {label}", ours, "ms")

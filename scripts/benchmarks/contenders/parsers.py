@@ -1,6 +1,6 @@
 """Takes two fields and every link from each page in a folder, and prints the CPU seconds for a page.
 
-Arguments: crawler|selectolax|parsel css|xpath|full-xpath FOLDER PASSES.
+Arguments: crawler|selectolax|parsel css|xpath|full-xpath|fields FOLDER PASSES.
 """
 
 import json
@@ -32,7 +32,14 @@ def crawler(language: str) -> Reader:
     from crawler import Response
 
     headers = {"Content-Type": "text/html; charset=utf-8"}
-    return by_selectors(lambda body: Response("https://shop.example/", headers=headers, body=body), language)
+
+    def parse(body: bytes) -> Response:
+        return Response("https://shop.example/", headers=headers, body=body)
+
+    if language != "fields":
+        return by_selectors(parse, language)
+    title, price, links = QUERIES["css"]
+    return lambda body: tuple(parse(body).extract(title=title, price=price, links=[links]).values())
 
 
 def parsel(language: str) -> Reader:
