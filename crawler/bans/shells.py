@@ -4,6 +4,7 @@ import re
 
 from selectolax.lexbor import LexborNode
 
+from crawler.base.errors import LimitExceeded
 from crawler.web import Response
 
 _MOST_TEXT = 200
@@ -20,12 +21,21 @@ _PLACEHOLDER = re.compile(r"\W*$|.{0,60}(loading|please wait|javascript|загр
 
 def is_script_shell(response: Response) -> bool:
     """True if the page has scripts, and either no content or next to none around an empty mount point."""
-    if not response.is_html or (body := response.tree.body) is None:
+    try:
+        body = response.tree.body if response.is_html else None
+    except LimitExceeded:  # It is for the callback to meet that.
+        return False
+    if body is None:
         return False
     text = _content(body)
     if len(text) > _MOST_TEXT or not response.tree.css_first(_CODE):
         return False
     return _is_empty(body, text) or any(_is_empty(mount, _content(mount)) for mount in body.css(_MOUNTS))
+
+
+def lacks_content(page: Response, expect: str | None) -> bool:
+    """Whether the page is without what was expected of it or, if no selector was, an empty script shell."""
+    return not page.css(expect) if expect and expect != "json" else is_script_shell(page)
 
 
 def _is_empty(node: LexborNode, text: str) -> bool:

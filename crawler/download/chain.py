@@ -1,17 +1,20 @@
 """One request through its redirects. Each hop keeps the pace, and the chain keeps its exit where it can."""
 
 from collections.abc import Awaitable
+from inspect import iscoroutine
 from time import monotonic
 from typing import Self
 
 from crawler.bans import Verdict
+from crawler.base.errors import CrawlerError
 from crawler.base.logs import scrub
 from crawler.broker import Broker, Lease, Need
-from crawler.download.outcomes import MISSING, Postponed
+from crawler.download.outcomes import MISSING, Postponed, SessionLost, Skipped
+from crawler.download.rendering import needs_browser
 from crawler.download.routes import may_be_private
 from crawler.download.sender import Sender
 from crawler.reports.records import GOOD, Outcome
-from crawler.transport import FetchError
+from crawler.transport import FetchError, PacedTransport
 from crawler.web import CookieJar, Request, Response, origin_of, redirected
 
 PATIENCE = 3.0
@@ -74,11 +77,8 @@ class Chain:
         for _ in range(limit + 1):
             foreign = hop is not request and origin_of(hop.url) != origin_of(request.url)
             response = await self._fetch(hop, foreign)
-            if cookies := response.headers.getall("Set-Cookie", ()):
-                if self.jar is None and 300 <= response.status < 400:
-                    self.jar = CookieJar()
-                if self.jar is not None:
-                    self.jar.store(hop.url, cookies)
+            if not response.rendered:
+                self._keep_cookies(response, leads_on=300 <= response.status < 400)
             try:
                 following = redirected(hop, response)
             except ValueError as error:
@@ -127,32 +127,118 @@ class Chain:
             self.release(good=True)
             self.lease = None
             return sender.adopt(cached, hop)
-        while waiting := self.before_hop(hop):
-            self.release(good=True)
-            await waiting
-        lease = await self._lease(sender.hooks.site(hop.url) if self.lease or foreign else self.need.site)
-        response = await self._send(hop, await sender.prepare(hop, self.jar, foreign), lease)
+        response = await self._fetch_page(hop, foreign) if hop.render else self._judged(await self._send(hop, foreign))
         if cache:
             self._to_cache.append(response)
         return response
 
-    async def _send(self, hop: Request, sent: Request, lease: Lease) -> Response:
-        cooldowns, began = self._broker.cooldowns, monotonic() - lease.waited
+    async def _fetch_page(self, hop: Request, foreign: bool) -> Response:
+        """A hop that may need a browser. A plain answer that turns out to be a shell is never judged."""
+        sender, choices, site = self._sender, self._sender.render_choices, self._sender.hooks.site(hop.url)
+        if choices.starts_in_browser(hop, site):
+            return await self._render(hop, foreign)
+        # A session's first page may need a browser only for its cookies, which says nothing of the others.
+        telling = not hop.session or bool(self.jar)
+        plain = await self._send(hop, foreign)
+        if not needs_browser(plain, sender.settings.bans.statuses):
+            if self._judged(plain).status < 300:
+                choices.plain_was_enough(hop, site)
+            return plain
+        self._count("redirect")
+        self._keep_cookies(plain, leads_on=True)
+        page = await self._render(hop, foreign)
+        if telling:
+            choices.browser_was_needed(hop, site)
+        return page
+
+    async def _render(self, hop: Request, foreign: bool) -> Response:
+        """Raises NoBrowser if this process has none."""
+        from crawler.transport.browser import Visit
+
+        sender, hooks = self._sender, self._sender.hooks
+        visit = Visit(
+            cookies=list(self.jar or ()),
+            may_open=lambda url: self._may_open(hop.replace(url=url)),
+            is_refusal=lambda page: sender.looks_refused(page, hop),
+            screenshot=b"" if hooks.takes_screenshots else None,
+        )
+        await self._await_permission(hop)
+        async with await sender.browser.reserve(visit, sender.user_agent(hop), self._wait_for_tab) as tab:
+            page = await self._send(hop, foreign, tab)
+        sender.stats.counters["rendered"] += 1
+        if visit.screenshot:
+            hooks.on_screenshot(visit.screenshot)
+        self._judged(page)
+        self.jar = CookieJar() if self.jar is None else self.jar
+        self.jar.reset(visit.cookies)
+        return page
+
+    def _wait_for_tab(self) -> None:
+        self.release(good=True)
+        self.on_wait()
+
+    def _may_open(self, hop: Request) -> bool:
+        """False if a rendered page is known not to be allowed there. It holds the exit, so nothing can be awaited."""
+        need = self.need
         try:
-            response = await self._sender.send(hop, sent, lease)
-            self.seconds = monotonic() - lease.waited - began
+            if iscoroutine(waiting := self.before_hop(hop)):
+                waiting.close()
+        except (Skipped, SessionLost, CrawlerError):
+            return False
+        finally:
+            self.need = need
+        return True
+
+    def _keep_cookies(self, response: Response, leads_on: bool) -> None:
+        """Outside a session, cookies last only as far as the next hops."""
+        if cookies := response.headers.getall("Set-Cookie", ()):
+            if self.jar is None and leads_on:
+                self.jar = CookieJar()
+            if self.jar is not None:
+                self.jar.store(response.request.url, cookies)
+
+    async def _await_permission(self, hop: Request) -> None:
+        while waiting := self.before_hop(hop):
+            self.release(good=True)
+            await waiting
+
+    async def _send(self, hop: Request, foreign: bool, tab: PacedTransport | None = None) -> Response:
+        sender = self._sender
+        await self._await_permission(hop)
+        lease = await self._lease(sender.hooks.site(hop.url) if self.lease or foreign else self.need.site)
+        sent = await sender.prepare(hop, self.jar, foreign)
+        began = monotonic() - lease.waited
+        try:
+            response = await sender.send(hop, sent, lease, tab)
+        except FetchError as error:
+            self._failed(lease, error)
+            raise
+        self.seconds = monotonic() - lease.waited - began
+        return response
+
+    def _judged(self, response: Response) -> Response:
+        """The latest hop's response, unless it is a refusal or our proxy's own error page."""
+        lease = self.lease
+        assert lease
+        try:
             verdict = self._sender.judge(response, lease, self.builtin_rules_only)
         except FetchError as error:
-            self._count("proxy_error" if error.fault in ("proxy", "gateway") else "error")
-            # A proxy whose own fault it was is kept out, whatever the request was for.
-            if lease.exit and error.fault == "proxy":
-                cooldowns.proxy_failed(lease.exit, scrub(error.reason))
+            self._failed(lease, error)
             raise
         if lease.exit:
-            cooldowns.revive(lease.exit)
+            self._broker.cooldowns.revive(lease.exit)
         if verdict:
             raise self.refusal(verdict, response)
         return response
+
+    def _failed(self, lease: Lease, error: FetchError) -> None:
+        if error.fault == "browser":
+            self._sender.stats.counters["browser_faults"] += 1
+            return
+        self._count("proxy_error" if error.fault in ("proxy", "gateway") else "error")
+        # A proxy whose own fault it was is kept out, whatever the request was for.
+        if lease.exit and error.fault == "proxy":
+            self._broker.cooldowns.proxy_failed(lease.exit, scrub(error.reason))
 
     async def _lease(self, site: str) -> Lease:
         broker, last = self._broker, self.lease

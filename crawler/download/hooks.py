@@ -18,6 +18,7 @@ class Hooks:
     """Sent with every request that does not set them itself."""
     tier: Tier = None
     country: str | None = None
+    takes_screenshots = False
 
     def site(self, url: str) -> str:
         """The name under which a URL is paced and its bans are kept."""
@@ -38,9 +39,12 @@ class Hooks:
     async def check_probe(self, response: Response) -> None:
         """Raise `Banned` if a probe's page is a refusal that only the caller's handler would recognise."""
 
+    def on_screenshot(self, png: bytes) -> None:
+        """With `takes_screenshots`, called for each rendered page."""
+
     def pack(self, request: Request) -> bytes:
         """A request that was served, as bytes that any process may repeat as a probe. Empty if none may."""
-        if any(map(request.header, SECRET_HEADERS)):
+        if request.render or any(map(request.header, SECRET_HEADERS)):
             return b""
         return msgpack.encode((request.url, request.tier, request.country, request.expect, request.allow_private))
 

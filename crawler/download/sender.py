@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,10 +11,14 @@ from crawler.bans import Detector, Verdict, judge
 from crawler.base.version import __version__
 from crawler.broker import Lease, LeaseLost
 from crawler.download.hooks import SECRET_HEADERS, Hooks
+from crawler.download.rendering import RenderChoices
 from crawler.reports.stats import Stats
 from crawler.settings import Settings
 from crawler.transport import FetchError, HttpCache, PacedTransport, open_transport
 from crawler.web import CookieJar, Request, Response
+
+if TYPE_CHECKING:
+    from crawler.transport.browser import BrowserTransport
 
 USER_AGENT = f"crawler/{__version__}"
 
@@ -40,7 +46,8 @@ class Sender:
 
     def __init__(self, settings: Settings, hooks: Hooks, stats: Stats) -> None:
         self.settings, self.hooks, self.stats = settings, hooks, stats
-        self.cache = HttpCache(settings) if settings.cache.enabled else None
+        self.cache = HttpCache(settings) if settings.cache.enabled and not hooks.takes_screenshots else None
+        self.render_choices = RenderChoices()
         self._detector = Detector(settings.bans)
         self._transport = open_transport(settings)
         self._headers = _merged({"User-Agent": USER_AGENT}, Request("http://a/", headers=hooks.headers).headers)
@@ -49,10 +56,14 @@ class Sender:
 
     async def aclose(self) -> None:
         await self._transport.close()
+        if "browser" in vars(self):
+            await self.browser.close()
 
-    def transport_for(self, request: Request) -> PacedTransport:
-        """Chosen anew for each request."""
-        return self._transport
+    @cached_property
+    def browser(self) -> "BrowserTransport":
+        from crawler.transport.browser import BrowserTransport
+
+        return BrowserTransport(self.settings)
 
     def user_agent(self, request: Request) -> str:
         return (request.headers and request.header("User-Agent")) or self._user_agent
@@ -68,9 +79,12 @@ class Sender:
             sent.headers = _merged(sent.headers, {"Cookie": "; ".join([*own, cookies])})
         return await self.hooks.prepare(sent)
 
-    async def send(self, request: Request, sent: Request, lease: Lease) -> Response:
-        """Send `sent`, which is `request` as prepared, when the pace allows. Raises FetchError or LeaseLost."""
-        transport = self.transport_for(request)
+    async def send(self, request: Request, sent: Request, lease: Lease, tab: PacedTransport | None = None) -> Response:
+        """Send `sent`, which is `request` as prepared, when the pace allows. Raises FetchError or LeaseLost.
+
+        With a browser's `tab`, the page is rendered there.
+        """
+        transport = tab or self._transport
         trip = _Trip(lease, request.allow_private or self.settings.network.allow_private)
         try:
             async with asyncio.timeout(None) as lease.deadline:
@@ -92,6 +106,11 @@ class Sender:
         response.request, response.url = request, response.url.partition("#")[0]
         response.max_nesting = self.settings.limits.nesting
         return response
+
+    def looks_refused(self, page: Response, request: Request) -> bool:
+        """Whether a page that may not be finished is a block page. Nothing is learnt, and `expect` does not count."""
+        page.request = request.replace(expect=None)
+        return bool(self._detector.examine(page) and judge(page, self.hooks, self._detector))
 
     def judge(self, response: Response, lease: Lease, builtin_rules_only: bool) -> Verdict | None:
         """Why the response is a refusal, if it is one. Raises FetchError if it is our proxy's own error page."""

@@ -14,7 +14,7 @@ from crawler.download.routes import need_of
 from crawler.download.standalone import open_downloader
 from crawler.engine.running.launch import check_pool
 from crawler.engine.working.hooks import SpiderHooks
-from crawler.spider import Spider, resolve
+from crawler.spider import Spider, render_mode, resolve
 from crawler.store import Store
 from crawler.web import Request, Response
 
@@ -29,23 +29,37 @@ class Fetched(NamedTuple):
     """Its `verdict` says whether it is a block page."""
     via: str
     """The exit's label, or direct, or cache."""
+    screenshot: bytes = b""
+    """A PNG, if one was asked for and a browser showed the page."""
 
 
-async def fetch_one(store: Store, spider: Spider, request: Request) -> Fetched:
+class _SingleHooks(SpiderHooks):
+    """The spider's hooks, which also keep the last screenshot."""
+
+    def __init__(self, spider: Spider, screenshot: bool) -> None:
+        super().__init__(spider)
+        self.takes_screenshots, self.screenshot = screenshot, b""
+
+    def on_screenshot(self, png: bytes) -> None:
+        self.screenshot = png
+
+
+async def fetch_one(store: Store, spider: Spider, request: Request, screenshot: bool = False) -> Fetched:
     """Fetch as the spider would: with its headers and tier, at the pool's pace, and as robots.txt allows."""
     if request.problem:
         raise UsageError(f"{redact_url(request.url)} cannot be fetched: {request.problem}")
-    request.allow_private = True
+    request.allow_private, request.render = True, render_mode(request, spider)
     pool = store.pool(spider.config.proxies.pool)
     await load_sources(pool, spider.config)
     await check_pool(pool, spider)
 
     await resolve(spider.open())
     try:
-        async with open_downloader(store, spider.config, "fetch", SpiderHooks(spider)) as (downloader, client):
+        hooks = _SingleHooks(spider, screenshot)
+        async with open_downloader(store, spider.config, "fetch", hooks) as (downloader, client):
             fetch = _SingleFetch(downloader, request)
             fetched: Fetched = await client.do(first(fetch.run(), fetch.watch()))
-            return fetched
+            return fetched._replace(screenshot=hooks.screenshot)
     finally:
         await resolve(spider.close())
 

@@ -58,7 +58,9 @@ def enqueue(rig: Rig, spider: Spider, requests: Iterable[Request]) -> None:
 
     def entry(request: Request) -> Entry:
         request.allow_private = True
-        return Entry(fingerprint(request), lane_of(need_of(request, Hooks())), 0, "", encode_request(request, spider))
+        return Entry(
+            fingerprint(request), lane_of(need_of(request, Hooks()), request), 0, "", encode_request(request, spider)
+        )
 
     async def write(store: Store) -> None:
         job, entries, seq = store.job(JOB), map(entry, requests), 1

@@ -76,6 +76,11 @@ class Watchdog:
                 f"{refusals}. The rest of the pool is unspent, and no exit stays quarantined. Look at the page with"
                 " `crawler fetch URL`: the site may need another tier or other headers, or `expect` may be wrong."
             )
+        elif still > _QUIET and (why := await self._stranded()):
+            raise CrawlerError(
+                f"This process cannot go on, since {why}. The job's requests are kept:"
+                f" run the same command to resume, or add --job {self._state.name}."
+            )
         elif 0 < self._settings.engine.max_stall < still:
             raise CrawlerError(
                 f"No progress for {span(still)} (engine.max_stall): {await self._why() or 'no request has ended'}."
@@ -94,6 +99,14 @@ class Watchdog:
             return ""
         # A refused request is never delayed, unless by a 429, whose retries then end it.
         return "" if self._frontier.reply.next_due else "; ".join(refusing.values())
+
+    async def _stranded(self) -> str:
+        """Why this process cannot serve the requests that are left, if no other is working on them either."""
+        frontier = self._frontier
+        if not frontier.lanes.shunned or frontier.error or self._breaker.keep_alive:
+            return ""
+        state = await frontier.job.read()
+        return "" if not state or state.claimed or state.delayed else next(iter(frontier.lanes.shunned.values()))
 
     async def _why(self) -> str:
         self._reporter.update()

@@ -12,7 +12,7 @@ from crawler.download.routes import may_be_private, need_of
 from crawler.engine.working.lanes import lane_of
 from crawler.engine.working.restarts import RESTART_PRIORITY, restart_id
 from crawler.reports.stats import Stats
-from crawler.spider import ItemPipeline, Spider, encode_request, iterate
+from crawler.spider import ItemPipeline, Spider, encode_request, iterate, render_mode
 from crawler.store.job import MAX_PRIORITY, Entry
 from crawler.web import Request, fingerprint
 from crawler.web.fingerprints import SIZE, digest
@@ -23,7 +23,7 @@ log = get_logger()
 def entry_of(request: Request, id: bytes, spider: Spider, hooks: Hooks, boost: int = 0) -> Entry:
     """A request as the store queues it. `boost` is added to its priority."""
     priority = max(-MAX_PRIORITY, min(MAX_PRIORITY, request.priority + boost))
-    lane = lane_of(need_of(request, hooks))
+    lane = lane_of(need_of(request, hooks), request)
     return Entry(id, lane, priority, request.session or "", encode_request(request, spider))
 
 
@@ -107,6 +107,7 @@ class CallbackRunner:
         if why := self._reason_to_skip(request, parent):
             result.counts.append(f"skipped:{why}")
             return
+        request.render = render_mode(request, self.spider)
         id = os.urandom(SIZE) if request.dont_filter else fingerprint(request)
         if restarts:
             id = restart_id(id, restarts)

@@ -48,6 +48,8 @@ class SpiderHooks(Hooks):
             return
 
     def pack(self, request: Request) -> bytes:
+        if request.on_page:  # It may click, and so do more than ask for a page.
+            return b""
         with suppress(UsageError):  # Its callback may have put something in `meta` that cannot travel.
             return encode_request(request, self._spider)
         return b""

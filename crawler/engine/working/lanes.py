@@ -8,9 +8,12 @@ from math import ceil, inf
 from time import monotonic
 from typing import Literal
 
+from crawler.base.logs import get_logger
 from crawler.broker import Need
 from crawler.download import Listener
+from crawler.download.rendering import callback_name
 from crawler.store.job import BOUND, Claim
+from crawler.web import Request
 
 _AT_HAND = 4
 """Claims to keep for a lane that is waiting for its pace."""
@@ -23,9 +26,17 @@ _MOST_PER_BATCH = 250
 Stage = Literal["fresh", "stalled", "active"]
 
 
-def lane_of(need: Need) -> str:
-    """Part of the stored format. The store adds `BOUND` at the end, once a session has a state."""
-    return f"{need.tier or ''}|{need.country or ''}|{'s' * need.session}|{need.site}|"
+def lane_of(need: Need, request: Request) -> str:
+    """Part of the stored format. The store adds `BOUND` at the end, once a session has a state.
+
+    Pages that wait for a browser queue apart, and those of `auto` by callback, since only some callbacks' may need it.
+    """
+    browser = "" if not request.render else "r" if request.render is True else f"r:{callback_name(request)}"
+    return f"{need.tier or ''}|{need.country or ''}|{'s' * need.session}|{need.site}|{browser}"
+
+
+def is_browser_lane(lane: str) -> bool:
+    return lane.rpartition("|")[2].startswith("r")
 
 
 def site_of_lane(lane: str) -> str:
@@ -59,7 +70,8 @@ class Ticket(Listener):
         lanes.move(self, "fresh")
 
     def stall(self) -> None:
-        if self.stage == "fresh":
+        # A page that has been fetched plainly may yet have a long wait for the browser.
+        if self.stage == "fresh" or (self.stage == "active" and is_browser_lane(self.lane.name)):
             self._lanes.move(self, "stalled")
 
     def activate(self) -> None:
@@ -69,6 +81,10 @@ class Ticket(Listener):
     def hand_back(self) -> None:
         """It could not be served here, so this process leaves its lane to the others for a moment."""
         self._lanes.pause(self.lane)
+
+    def leave_to_others(self, why: str) -> None:
+        """This process can never serve its lane."""
+        self._lanes.shun(self.lane, why)
 
     def close(self) -> None:
         self._lanes.move(self, None)
@@ -80,6 +96,8 @@ class Lanes:
     def __init__(self, concurrency: int, on_room: Callable[[], None]) -> None:
         self.all: dict[str, Lane] = {}
         """Those that have requests in the store or in this process."""
+        self.shunned: dict[str, str] = {}
+        """Those that this process cannot serve, and why."""
         self.fresh = self.stalled = self.active = 0
         self._concurrency, self._on_room = concurrency, on_room
         self._open: dict[str, Lane] = {}
@@ -124,6 +142,12 @@ class Lanes:
             lane.paused_until = monotonic() + _PAUSE
             self._paused[lane.name] = lane
 
+    def shun(self, lane: Lane, why: str) -> None:
+        if why not in self.shunned.values():
+            get_logger().error(f"Requests are kept for another process, since {why}")
+        self.shunned[lane.name] = why
+        self._review(lane)
+
     def move(self, ticket: Ticket, stage: Stage | None) -> None:
         lane = ticket.lane
         for name, step in ((ticket.stage, -1), (stage, 1)):
@@ -150,7 +174,7 @@ class Lanes:
         return at_hand - lane.stalled - lane.fresh if lane.stalled else at_hand + lane.active - lane.fresh
 
     def _review(self, lane: Lane) -> None:
-        if lane.filled and lane.name not in self._paused and self._wanted(lane) > 0:
+        if lane.filled and lane.name not in self._paused and lane.name not in self.shunned and self._wanted(lane) > 0:
             self._open[lane.name] = lane
         else:
             self._open.pop(lane.name, None)

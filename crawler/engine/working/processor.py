@@ -6,6 +6,7 @@ from collections.abc import Callable, Container
 
 from msgspec import msgpack
 
+from crawler.base.browsers import NoBrowser
 from crawler.base.errors import CrawlerError, StoreError
 from crawler.base.logs import get_logger, redact_url, scrub
 from crawler.broker import NoExit
@@ -28,8 +29,9 @@ from crawler.engine.working.callbacks import CallbackResult, CallbackRunner
 from crawler.engine.working.lanes import Ticket, lane_of
 from crawler.engine.working.poison import PoisonGuard
 from crawler.engine.working.restarts import MOST_RESTARTS, is_redundant, owe
+from crawler.engine.working.shell_hints import ShellHints
 from crawler.reports.records import FailedRequest
-from crawler.spider import decode_request
+from crawler.spider import decode_request, render_mode
 from crawler.store.job import Commit, End
 from crawler.web import Failure, Request, Response, fingerprint
 
@@ -49,19 +51,21 @@ class RequestProcessor:
         downloader: Downloader,
         callbacks: CallbackRunner,
         poison: PoisonGuard,
+        hints: ShellHints,
         known: Container[bytes],
         awaits_exits: Callable[[NoExit], bool],
     ) -> None:
         """`known` holds ids that the job has. `awaits_exits` says whether to wait for exits that the pool lacks."""
         self._ticket, self._claim, self._session = ticket, ticket.claim, session
         self._downloader, self._callbacks, self._poison = downloader, callbacks, poison
-        self._known, self._awaits_exits = known, awaits_exits
+        self._hints, self._known, self._awaits_exits = hints, known, awaits_exits
         self._spider, self._stats = callbacks.spider, downloader.sender.stats
 
     async def process(self) -> Commit:
         download = None
         try:
             request = decode_request(self._claim.payload, self._spider)
+            request.render = render_mode(request, self._spider)  # The spider may have changed since.
             download = Download(request, RetryState.load(self._claim.memo), self._session, self._ticket)
             return await self._process(download)
         except StoreError:
@@ -82,12 +86,18 @@ class RequestProcessor:
             return self._commit(End.DONE)
         if session and session.lost:
             return await self._fail(download, session.lost)
+        outcome: Outcome | None = None
         try:
             outcome = await self._downloader.attempt(download, lambda response: self._handle(download, response))
         except NoExit as lack:
             if not self._awaits_exits(lack):
                 raise
             outcome = Postponed()
+        except NoBrowser as lack:
+            self._ticket.leave_to_others(str(lack))
+            outcome = Postponed()
+        finally:
+            self._hints.review(download.response, outcome.result if isinstance(outcome, Done) else None)
         return await self._conclude(download, outcome)
 
     async def _handle(self, download: Download, response: Response) -> CallbackResult | None:
@@ -112,7 +122,8 @@ class RequestProcessor:
                 return await self._fail(download, f"status {response.status}")
             case Again(delay, to_back, moved_up):
                 need = need_of(download.request, self._downloader.sender.hooks, download.state.step)
-                return self._again(download, delay)._replace(to_back=to_back, lane=lane_of(need) if moved_up else "")
+                lane = lane_of(need, download.request) if moved_up else ""
+                return self._again(download, delay)._replace(to_back=to_back, lane=lane)
             case Postponed(seconds=seconds):
                 self._ticket.hand_back()
                 return self._again(download, max(seconds, _SESSION_PAUSE if self._claim.session_state else 0))

@@ -11,7 +11,7 @@ from crawler.download.routes import need_of
 from crawler.engine.working.callbacks import CallbackResult, CallbackRunner
 from crawler.engine.working.frontier import Frontier
 from crawler.settings import parse_shard
-from crawler.spider import iterate
+from crawler.spider import iterate, render_mode
 from crawler.store.job import JobBatch, JobReply
 from crawler.web import Request, fingerprint
 from crawler.web.fingerprints import digest
@@ -86,6 +86,7 @@ class Seeder:
         if yielded.tier or yielded.country:
             self._access.check(need_of(yielded, self._hooks))
         yielded.allow_private = True
+        yielded.render = render_mode(yielded, self._callbacks.spider)
         id = fingerprint(yielded)
         result.entries.append(
             self._callbacks.entry(yielded, digest(b"start %d %s" % (place, id)) if yielded.dont_filter else id)

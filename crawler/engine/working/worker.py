@@ -13,6 +13,7 @@ from crawler.engine.working.frontier import Frontier
 from crawler.engine.working.lanes import Ticket
 from crawler.engine.working.poison import PoisonGuard, outlasting
 from crawler.engine.working.processor import RequestProcessor
+from crawler.engine.working.shell_hints import ShellHints
 from crawler.store import Store
 from crawler.store.job import Receipt
 
@@ -27,6 +28,7 @@ class Worker:
         """What the pool last lacked, and when."""
         self._broker, self._callbacks = downloader.broker, callbacks
         self._poison = PoisonGuard(frontier.job)
+        self._hints = ShellHints()
         self._tasks: dict[Ticket, asyncio.Task[None]] = {}
         self._loops: asyncio.Task[None] | None = None
         self._broken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -48,7 +50,14 @@ class Worker:
         try:
             session = self._session_of(ticket)
             commit = await RequestProcessor(
-                ticket, session, self.downloader, self._callbacks, self._poison, frontier.known, self._awaits_exits
+                ticket,
+                session,
+                self.downloader,
+                self._callbacks,
+                self._poison,
+                self._hints,
+                frontier.known,
+                self._awaits_exits,
             ).process()
             if session:
                 frontier.commit(commit, lambda receipt: session.unbind() if receipt == Receipt.SESSION_IDLE else None)

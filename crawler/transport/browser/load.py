@@ -3,22 +3,23 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
+from inspect import isawaitable
 from time import monotonic
 from typing import Any
 
 from playwright.async_api import Request as BrowserRequest
 
+from crawler.bans.shells import lacks_content
 from crawler.base.aio import stop
 from crawler.base.errors import CrawlerError
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
-from crawler.spider import resolve
 from crawler.transport.addresses import is_private_host
 from crawler.transport.base import FetchError, Trip
 from crawler.transport.browser.chromium import CLOSING_SECONDS, first_line
 from crawler.transport.browser.cookies import CookieBridge
 from crawler.transport.browser.navigation import Event, Navigation
-from crawler.transport.browser.reading import Reader, lacks_content
+from crawler.transport.browser.reading import Reader
 from crawler.transport.browser.relay import Route
 from crawler.transport.browser.tab import Tab
 from crawler.transport.browser.traffic import Traffic
@@ -127,7 +128,8 @@ class PageLoad:
     async def _steer(self, on_page: Callable[..., Any]) -> None:
         self._tab.spoiled = self.navigation.steered = True
         try:
-            await resolve(on_page(self._tab.page))
+            if isawaitable(steering := on_page(self._tab.page)):
+                await steering
         except Exception as error:
             # Playwright's errors, such as a click on what never appeared, may not come again. The spider's own will.
             if type(error).__module__.startswith("playwright"):

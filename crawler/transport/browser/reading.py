@@ -9,7 +9,7 @@ from typing import Any
 
 from playwright.async_api import CDPSession, Error
 
-from crawler.bans.shells import is_script_shell
+from crawler.bans.shells import lacks_content
 from crawler.settings.schema import Settings
 from crawler.transport.answers import too_large
 from crawler.transport.browser.documents import labelled_utf8
@@ -34,11 +34,6 @@ _READ = """(() => {
     const html = doctype + (document.documentElement?.outerHTML ?? "");
     return [location.href, html.length > %d ? null : html.toWellFormed()];
 })()"""
-
-
-def lacks_content(page: Response, expect: str | None) -> bool:
-    """Whether the page is without what was expected of it or, if nothing was, an empty script shell."""
-    return not page.css(expect) if expect and expect != "json" else is_script_shell(page)
 
 
 class Reader:

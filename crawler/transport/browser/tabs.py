@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
+from crawler.base.browsers import NoBrowser
 from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
 from crawler.transport.base import FetchError, Trip
@@ -17,6 +18,8 @@ from crawler.web import Request, Response
 _PAGES_PER_BROWSER = 500
 """Then it is replaced, with whatever it has leaked."""
 _OPENING_SECONDS = 60.0
+_STARTS = 2
+"""Failures in a row to start, after which this process has no browser."""
 
 
 class Tabs:
@@ -29,7 +32,8 @@ class Tabs:
         """The last takes new pages. Any other is only finishing those that it has."""
         self._starting = asyncio.Lock()
         self._idle: list[Tab] = []
-        self._in_use = 0
+        self._in_use = self._failed_starts = 0
+        self._start_error = ""
         self._chores: set[asyncio.Task[None]] = set()
 
     async def running(self, user_agent: str) -> Chromium:
@@ -39,10 +43,20 @@ class Tabs:
                 while self._idle:
                     await self._idle.pop().close()
                 await self._close_unused()
-                chromium = Chromium(self._settings)
-                await chromium.start(self._executable, user_agent)
-                self._browsers.append(chromium)
+                self._browsers.append(await self._start(user_agent))
             return self._browsers[-1]
+
+    async def _start(self, user_agent: str) -> Chromium:
+        while self._failed_starts < _STARTS:
+            chromium = Chromium(self._settings)
+            try:
+                await chromium.start(self._executable, user_agent)
+            except NoBrowser as error:
+                self._failed_starts, self._start_error = self._failed_starts + 1, str(error)
+            else:
+                self._failed_starts = 0
+                return chromium
+        raise NoBrowser(self._start_error)
 
     async def render(self, request: Request, proxy: Proxy | None, trip: Trip, visit: Visit) -> Response:
         tab, reusable = None, False

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from crawler.base.browsers import find_browser
 from crawler.proxies import Proxy
@@ -17,20 +17,26 @@ if TYPE_CHECKING:
 
 
 class Seat:
-    """The right to one of `browser.pages`. It is taken before a lease, so that no exit waits for a tab."""
+    """One of `browser.pages`, as one page's transport. It is taken before a lease, so no exit waits for a tab."""
 
     exact = False
     """A page goes on sending until it is read, so its exit's interval counts from then."""
 
-    def __init__(self, tabs: "Tabs", settings: Settings, free: asyncio.Semaphore) -> None:
-        self._tabs, self._limits = tabs, settings.limits
+    def __init__(self, tabs: "Tabs", settings: Settings, free: asyncio.Semaphore, visit: Visit) -> None:
+        self._tabs, self._limits, self._visit = tabs, settings.limits, visit
         self._free: asyncio.Semaphore | None = free
 
-    async def exchange(self, request: Request, proxy: Proxy | None, trip: Trip, visit: Visit | None = None) -> Response:
-        split_url(request.url, self._limits.url, trip.allow_private)  # It raises for a URL that may not be fetched.
-        return await self._tabs.render(request, proxy, trip, visit or Visit())
+    async def __aenter__(self) -> Self:
+        return self
 
-    def release(self) -> None:
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def exchange(self, request: Request, proxy: Proxy | None, trip: Trip) -> Response:
+        split_url(request.url, self._limits.url, trip.allow_private)  # It raises for a URL that may not be fetched.
+        return await self._tabs.render(request, proxy, trip, self._visit)
+
+    async def close(self) -> None:
         if self._free:
             self._free.release()
             self._free = None
@@ -46,7 +52,7 @@ class BrowserTransport:
         self._free = asyncio.Semaphore(settings.browser.pages)
         self._tabs: Tabs | None = None
 
-    async def reserve(self, user_agent: str = "", on_wait: Callable[[], None] | None = None) -> Seat:
+    async def reserve(self, visit: Visit, user_agent: str, on_wait: Callable[[], None] | None = None) -> Seat:
         """Wait for a seat in a running browser, calling `on_wait` if there is none at once. Raises NoBrowser."""
         if self._tabs is None:
             executable = find_browser(self._settings.browser.executable)
@@ -56,20 +62,17 @@ class BrowserTransport:
         if on_wait and self._free.locked():
             on_wait()
         await self._free.acquire()
-        seat = Seat(self._tabs, self._settings, self._free)
+        seat = Seat(self._tabs, self._settings, self._free, visit)
         try:
             await self._tabs.running(user_agent)
         except BaseException:
-            seat.release()
+            await seat.close()
             raise
         return seat
 
     async def exchange(self, request: Request, proxy: Proxy | None, trip: Trip, visit: Visit | None = None) -> Response:
-        seat = await self.reserve(request.header("User-Agent"))
-        try:
-            return await seat.exchange(request, proxy, trip, visit)
-        finally:
-            seat.release()
+        async with await self.reserve(visit or Visit(), request.header("User-Agent")) as seat:
+            return await seat.exchange(request, proxy, trip)
 
     async def close(self) -> None:
         if self._tabs:
