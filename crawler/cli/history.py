@@ -33,7 +33,7 @@ async def main(args: Namespace, settings: Settings) -> int:
 
 
 def describe_item(run: Run, timeline: list[Change]) -> str:
-    arguments = "" if run.arguments == "{}" else f" {run.arguments}"
+    arguments = "" if run.arguments == "{}" else f" {clipped(run.arguments, 80)}"
     heading = f"{timeline[-1].label}  {clipped(timeline[-1].title, 100)}  ({run.spider}{arguments})"
     rows = [(local_time(change.at), change.change, *cells(change)) for change in timeline]
     # The first row has no field of its own, so it shows what the item started with.

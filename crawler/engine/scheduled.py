@@ -18,6 +18,7 @@ from crawler.engine.running.launch import Launch
 from crawler.engine.running.plan import Plan
 from crawler.engine.running.stopping import Stopper
 from crawler.history import is_history
+from crawler.settings import Settings
 from crawler.watch.schedule import slot_of
 
 _LONGEST_SLEEP = 20.0
@@ -35,7 +36,7 @@ async def run_rounds(
     """
     schedule, plan = round.schedule, make_plan()
     spider = plan.make_spider()
-    _check(plan, spider.config.proxies.sources)
+    _check(plan, spider.config)
     messenger = Messenger(spider.name, spider.config)
     stopper.listen()
     slot, starting = schedule.first(time.time()), True
@@ -66,12 +67,14 @@ async def run_rounds(
     return stopper.status
 
 
-def _check(plan: Plan, proxy_sources: tuple[str, ...]) -> None:
+def _check(plan: Plan, settings: Settings) -> None:
     if plan.keep_alive:
         raise UsageError("With --keep-alive a round would never end. Give it or a schedule, not both.")
     if any(map(is_history, plan.overwrite)):
         raise UsageError("-O would empty the history before each round, and no change would ever be found. Use -o.")
-    if "-" in proxy_sources:
+    if settings.cache.enabled and not settings.cache.ttl:
+        log.warning("With --cache and no cache.ttl, every round sees the pages of the first")
+    if "-" in settings.proxies.sources:
         raise UsageError("Standard input can be read only once, and each round reads its proxies anew. Name a file.")
 
 

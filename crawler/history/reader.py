@@ -83,7 +83,7 @@ class History:
         return [Item(*row) for row in rows]
 
     def timeline(self, item: Item) -> list[Change]:
-        """All that happened to an item, from its first sighting. Each change's `data` is the item as that run left it."""
+        """An item's changes, from its first sighting. Each change's `data` is the item as that run left it."""
         fields: dict[str, Any] = decode(item.data)
         timeline = []
         changes = map(_change, self._database.rows(f"{_CHANGES} WHERE item = ? ORDER BY id DESC", item.id))

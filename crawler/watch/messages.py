@@ -90,7 +90,12 @@ def clipped(text: str, length: int) -> str:
 
 def _line(change: Change) -> str:
     fields, key = change.fields, clipped(change.label, _LONGEST_VALUE)
-    name = f"{clipped(change.title, _LONGEST_TITLE)} ({key})" if change.title else key
+    url = fields.get("url")
+    linkable = isinstance(url, str) and url.startswith(("http://", "https://")) and url == clipped(url, _LONGEST_URL)
+    name = clipped(change.title, _LONGEST_TITLE) or key
+    # A key of several parts is long, and says no more than the link does.
+    if name != key and not (linkable and change.key.startswith("[")):
+        name += f" ({key})"
     if change.field is None:
         price = clipped(shown(fields.get("price")), _LONGEST_VALUE) if change.change != "gone" else ""
         line = f"{change.change}: {name}" + (f", {price}" if price else "")
@@ -98,6 +103,4 @@ def _line(change: Change) -> str:
         old, new = (clipped(shown(decode(value)), _LONGEST_VALUE) or "none" for value in (change.old, change.new))
         remarks = ", ".join(filter(None, (percentage(change), "all-time low" if change.low else "")))
         line = f"{name}: {clipped(change.field, _LONGEST_VALUE)} {old} → {new}" + (f" ({remarks})" if remarks else "")
-    url = fields.get("url")
-    linkable = isinstance(url, str) and url.startswith(("http://", "https://")) and url == clipped(url, _LONGEST_URL)
     return f"{line} {url}" if linkable and url != change.title else line

@@ -29,10 +29,10 @@ class Recipient:
         scheme, _, rest = url.strip().partition("://")
         self.label = f"{scheme}://***" if rest and re.fullmatch(r"[\w+.-]{1,20}", scheme) else "***"
         self.id = sha256(url.strip().encode()).hexdigest()[:16]
+        self._service = self._load(url.strip())
         for secret in (rest, *(part for part in re.split(r"[/?&=@]", rest) if _may_be_a_token(part))):
             hide_secret(secret)
         self._is_webhook = scheme.lower().removesuffix("s") in _WEBHOOKS
-        self._service = self._load(url.strip())
 
     async def send(self, message: Message) -> str:
         """Try a few times. Returns why the last attempt failed, or nothing."""

@@ -8,7 +8,7 @@
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -92,16 +92,20 @@ class Ending:
         duties = await self._notes.duties()
         if any(duty.startswith("message ") for duty in duties):
             await self._leave_message(state, summary, runs, any(map(is_history, duties)))
+        await self._settle(history.label for history in self._histories)
         if self._messenger.duties:
             earlier = (await earlier_jobs(self._store, state))[:_LATE_MESSAGES]
             await self._messenger.tell([self._store.job(one.name) for one in reversed(earlier)], self._job)
             summary = replace(summary, notes=[*summary.notes, *self._messenger.unsent])
         error = await self._call_hook(summary)
-        for duty in self._duties:
-            await self._notes.put(f"duty {duty}", True)
+        await self._settle(self._duties)
         if error:
             raise CrawlerError(scrub(f"The spider's finished failed: {type(error).__name__}: {error}")) from error
         return summary
+
+    async def _settle(self, duties: Iterable[str]) -> None:
+        for duty in duties:
+            await self._notes.put(f"duty {duty}", True)
 
     async def _leave_message(self, state: JobState, summary: Summary, runs: list[Run], has_history: bool) -> None:
         """Only a run that has the history knows the changes. One without it waits a while for that one's note."""
@@ -134,7 +138,11 @@ class Ending:
         errors: list[Exception] = []
 
         async def all_delivered() -> bool:
-            return not ((state := await self._job.read()) and any(state.undelivered.values()))
+            """Also to the outputs and histories of other hosts."""
+            state, duties = await self._job.read(), await self._notes.duties()
+            return not (state and any(state.undelivered.values())) and all(
+                duties[one] for one in filter(is_history, duties)
+            )
 
         async def call(hook: Callable[..., Any]) -> bool:
             await self._wait_for(all_delivered)
