@@ -8,7 +8,7 @@ from typing import Any
 
 from crawler.base.logs import redact_url
 
-_STORE_COMMAND = re.compile(r"`(crawler (?:jobs|proxies|export|status)\b[^`]*)`")
+_STORE_COMMAND = re.compile(r"`(crawler (?:(?:jobs|proxies|export|fetch) [^`]+|status))`")
 _STORE_FLAG = re.compile(r" --(?:config|redis|set) ")
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from crawler.bans import Verdict
 from crawler.base.errors import CrawlerError
-from crawler.base.logs import scrub
+from crawler.base.logs import get_logger, redact_url, scrub
 from crawler.broker import Broker, Lease, Need
 from crawler.download.outcomes import MISSING, Postponed, SessionLost, Skipped
 from crawler.download.rendering import needs_browser
@@ -19,6 +19,7 @@ from crawler.web import CookieJar, Request, Response, origin_of, redirected
 
 PATIENCE = 3.0
 """Seconds to wait for an exit before the request is postponed, so that another process gets a chance at it."""
+log = get_logger()
 
 
 class Refused(Exception):
@@ -30,6 +31,10 @@ class Refused(Exception):
 
 class TooManyRedirects(FetchError):
     """The chain is longer than `limits.redirects`."""
+
+
+def _described(hop: Request, lease: Lease) -> dict[str, str]:
+    return {"method": hop.method, "url": redact_url(hop.url), "exit": lease.exit.label if lease.exit else "direct"}
 
 
 class Chain:
@@ -79,6 +84,8 @@ class Chain:
             response = await self._fetch(hop, foreign)
             if not response.rendered:
                 self._keep_cookies(response, leads_on=300 <= response.status < 400)
+            if response.status >= 300 and self._is_wanted(response):
+                return response
             try:
                 following = redirected(hop, response)
             except ValueError as error:
@@ -87,6 +94,8 @@ class Chain:
             if not following or not self.follows(following):
                 return response
             self.count(response)
+            if log.is_debugging:
+                log.debug("Redirected", url=redact_url(hop.url), to=redact_url(following.url))
             following.allow_private = may_be_private(hop, following.url)
             hop = following
         raise TooManyRedirects(f"more than limits.redirects ({limit}) redirects", "request")
@@ -114,6 +123,10 @@ class Chain:
             for response in self._to_cache:
                 cache.put(response.request, response)
 
+    def _is_wanted(self, response: Response) -> bool:
+        """Whether the caller handles this status itself."""
+        return not self.builtin_rules_only and self._sender.hooks.handles(response.request, response.status)
+
     def _count(self, outcome: Outcome) -> None:
         if lease := self.lease:
             self._sender.stats.attempt(lease.proxy, outcome)
@@ -126,6 +139,8 @@ class Chain:
         if cache and (cached := cache.get(hop)):
             self.release(good=True)
             self.lease = None
+            if log.is_debugging:
+                log.debug("Read from the cache", url=redact_url(hop.url), status=cached.status)
             return sender.adopt(cached, hop)
         response = await self._fetch_page(hop, foreign) if hop.render else self._judged(await self._send(hop, foreign))
         if cache:
@@ -144,6 +159,8 @@ class Chain:
             if self._judged(plain).status < 300:
                 choices.plain_was_enough(hop, site)
             return plain
+        if log.is_debugging:
+            log.debug("The page needs a browser", url=redact_url(hop.url), status=plain.status)
         self._count("redirect")
         self._keep_cookies(plain, leads_on=True)
         page = await self._render(hop, foreign)
@@ -211,7 +228,7 @@ class Chain:
         try:
             response = await sender.send(hop, sent, lease, tab)
         except FetchError as error:
-            self._failed(lease, error)
+            self._failed(hop, lease, error)
             raise
         self.seconds = monotonic() - lease.waited - began
         return response
@@ -223,15 +240,21 @@ class Chain:
         try:
             verdict = self._sender.judge(response, lease, self.builtin_rules_only)
         except FetchError as error:
-            self._failed(lease, error)
+            self._failed(response.request, lease, error)
             raise
+        if log.is_debugging:
+            answer = {"status": response.status, "bytes": len(response.body), "ms": round(self.seconds * 1000)}
+            said = f"{verdict.kind}: {verdict.reason}" if verdict else "ok"
+            log.debug("Fetched", **_described(response.request, lease), **answer, verdict=said)
         if lease.exit:
             self._broker.cooldowns.revive(lease.exit)
         if verdict:
             raise self.refusal(verdict, response)
         return response
 
-    def _failed(self, lease: Lease, error: FetchError) -> None:
+    def _failed(self, hop: Request, lease: Lease, error: FetchError) -> None:
+        if log.is_debugging:
+            log.debug("No answer", **_described(hop, lease), fault=error.fault, reason=error.reason)
         if error.fault == "browser":
             self._sender.stats.counters["browser_faults"] += 1
             return

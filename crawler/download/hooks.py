@@ -28,6 +28,10 @@ class Hooks:
         """Whether a redirect may lead to this URL."""
         return True
 
+    def handles(self, request: Request, status: int) -> bool:
+        """Whether the caller wants an answer with this status as it is. Such a redirect is not followed."""
+        return False
+
     async def prepare(self, request: Request) -> Request:
         """The last word on a copy of the request, just before it is sent."""
         return request

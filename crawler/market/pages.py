@@ -4,6 +4,7 @@ import json
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from crawler.base.commands import command
 from crawler.base.errors import CrawlerError
 from crawler.web import Response
 
@@ -14,7 +15,7 @@ class UnknownLayout(CrawlerError):
     def __init__(self, response: Response, missing: str) -> None:
         super().__init__(
             f"unknown layout: {missing} (at {response.url}). "
-            "Save the page with `crawler fetch` and compare it with what the spider reads."
+            f"Save the page with `{command('fetch', response.url)}` and compare it with what the spider reads."
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from selectolax.lexbor import LexborNode
 
+from crawler.base.commands import command
 from crawler.base.errors import UsageError
 from crawler.html.controls import controls_of, entries_of, form_of, type_of
 from crawler.html.selectors import Selector
@@ -117,7 +118,7 @@ def _find_form(
         forms = forms[number:]
         sought = f"form number {number}" if number else "form"
     if not forms:
-        raise UsageError(f"{response.url} has no {sought}; look at the page with `crawler fetch`")
+        raise UsageError(f"{response.url} has no {sought}; look at the page with `{command('fetch', response.url)}`")
     return forms[0]
 
 

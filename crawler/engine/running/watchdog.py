@@ -1,10 +1,14 @@
 """Ending a run that must not go on: its time or money is spent, its site refuses it, or nothing moves."""
 
 import asyncio
+import shlex
 from contextlib import suppress
 from math import inf
 from time import monotonic
 
+from msgspec import msgpack
+
+from crawler.base.commands import command
 from crawler.base.errors import CrawlerError, StoreUnavailable
 from crawler.base.logs import get_logger
 from crawler.base.words import span
@@ -14,7 +18,7 @@ from crawler.engine.running.reporter import Reporter
 from crawler.engine.working.frontier import Frontier
 from crawler.engine.working.lanes import site_of_lane
 from crawler.reports.diagnosis import diagnose
-from crawler.reports.records import costs
+from crawler.reports.records import KeptPage, costs
 from crawler.settings import Settings
 from crawler.store.job import JobState
 
@@ -74,12 +78,13 @@ class Watchdog:
         elif still > _QUIET and (refusals := self._refusals()):
             raise CrawlerError(
                 f"{refusals}. The rest of the pool is unspent, and no exit stays quarantined. Look at the page with"
-                " `crawler fetch URL`: the site may need another tier or other headers, or `expect` may be wrong."
+                f" `{await self._fetch_command()}`: the site may need another tier or other headers,"
+                " or `expect` may be wrong."
             )
         elif still > _QUIET and (why := await self._stranded()):
             raise CrawlerError(
                 f"This process cannot go on, since {why}. The job's requests are kept:"
-                f" run the same command to resume, or add --job {self._state.name}."
+                f" run the same command to resume, or add --job {shlex.quote(self._state.name)}."
             )
         elif 0 < self._settings.engine.max_stall < still:
             raise CrawlerError(
@@ -90,6 +95,13 @@ class Watchdog:
             self._spoke = now
             if why := await self._why():
                 log.warning(f"W{why[1:]}" if why.startswith("waiting ") else f"Waiting: {why}")
+
+    async def _fetch_command(self) -> str:
+        """The command that fetches the page that was refused last."""
+        pages = []
+        with suppress(StoreUnavailable):
+            pages = [msgpack.decode(note, type=KeptPage) for note in (await self._frontier.job.notes("pages")).values()]
+        return command("fetch", max(pages, key=lambda page: page.at).url if pages else "URL")
 
     def _refusals(self) -> str:
         """The explanation, if all the job's work is for sites that refuse everything."""

@@ -5,15 +5,17 @@ import os
 from collections.abc import Callable, Container
 from typing import Any
 
-from crawler.base.errors import CrawlerError, LimitExceeded
-from crawler.base.logs import get_logger
+from crawler.base.errors import CloseSpider, CrawlerError, LimitExceeded
+from crawler.base.logs import get_logger, redact_url
 from crawler.download import Hooks
 from crawler.download.routes import may_be_private, need_of
+from crawler.engine.working.closing import Closing
 from crawler.engine.working.lanes import lane_of
 from crawler.engine.working.restarts import RESTART_PRIORITY, restart_id
+from crawler.engine.working.twins import TwinWatch
 from crawler.reports.stats import Stats
 from crawler.spider import ItemPipeline, Spider, encode_request, iterate, render_mode
-from crawler.store.job import MAX_PRIORITY, Entry
+from crawler.store.job import DUPLICATE_REQUESTS, MAX_PRIORITY, Entry
 from crawler.web import Request, fingerprint
 from crawler.web.fingerprints import SIZE, digest
 
@@ -39,12 +41,15 @@ class CallbackResult:
         self.fields: list[dict[str, Any]] = []
         self.counts: list[str] = []
         """Counters to raise by one."""
+        self.drops: list[str] = []
+        """Why each dropped item was dropped."""
 
 
 class CallbackRunner:
     """Calls one of the spider's methods within its limits, and collects what it yields."""
 
-    def __init__(self, spider: Spider, hooks: Hooks, stats: Stats) -> None:
+    def __init__(self, spider: Spider, hooks: Hooks, stats: Stats, closing: Closing) -> None:
+        self.closing, self.twins = closing, TwinWatch()
         self.spider, self._hooks, self._stats = spider, hooks, stats
         self._settings = spider.config
         self._pipeline = ItemPipeline(spider)
@@ -56,39 +61,49 @@ class CallbackRunner:
 
         With `page`, items are stored once for that id, however often the callback runs.
         """
-        limit = self._settings.engine.callback_timeout
+        result, limit = CallbackResult(), self._settings.engine.callback_timeout
         try:
             async with asyncio.timeout(limit) as deadline:
-                result = await self._collect(call(), parent, known, restarts, page)
+                await self._collect(result, call(), parent, known, restarts, page)
+        except CloseSpider as wish:
+            self.closing.ask(wish)
         except SystemExit:
             raise CrawlerError("the callback called sys.exit(); `crawler jobs cancel` or a limit ends a job") from None
         except TimeoutError:
             if deadline.expired():
                 raise CrawlerError(f"the callback ran past engine.callback_timeout ({limit:g} s)") from None
             raise
-        self.count(result)
+        self.count(result, parent.url)
         return result
 
-    def count(self, result: CallbackResult) -> None:
+    def count(self, result: CallbackResult, page: str = "") -> None:
+        for reason in result.drops:
+            self._stats.drop(reason)
+            if log.is_debugging:
+                log.debug("Dropped an item", page=redact_url(page), reason=reason)
         for fields in result.fields:
             self._stats.item(fields)
         for name in result.counts:
             self._stats.counters[name] += 1
 
     async def add_item(self, result: CallbackResult, yielded: Any, default_key: bytes) -> None:
-        if item := await self._pipeline.process(yielded):
+        if item := await self._pipeline.process(yielded, result.drops.append):
             result.items.append((item.key or default_key, item.data))
             result.fields.append(item.fields)
-        else:
-            result.counts.append("dropped")
 
     def entry(self, request: Request, id: bytes, boost: int = 0) -> Entry:
         return entry_of(request, id, self.spider, self._hooks, boost)
 
     async def _collect(
-        self, returned: Any, parent: Request, known: Container[bytes], restarts: int, page: bytes
-    ) -> CallbackResult:
-        result, limits = CallbackResult(), self._settings.limits
+        self,
+        result: CallbackResult,
+        returned: Any,
+        parent: Request,
+        known: Container[bytes],
+        restarts: int,
+        page: bytes,
+    ) -> None:
+        limits = self._settings.limits
         async for yielded in iterate(returned):
             if isinstance(yielded, Request):
                 result.requests += 1
@@ -99,19 +114,25 @@ class CallbackRunner:
                 if len(result.items) >= limits.items_per_page:
                     raise LimitExceeded(f"over limits.items_per_page ({limits.items_per_page})")
                 await self.add_item(result, yielded, page and digest(b"item %d %s" % (len(result.items), page)))
-        return result
 
     def _add_request(
         self, result: CallbackResult, request: Request, parent: Request, known: Container[bytes], restarts: int
     ) -> None:
         if why := self._reason_to_skip(request, parent):
             result.counts.append(f"skipped:{why}")
+            if log.is_debugging:
+                log.debug(
+                    "Skipped", url=redact_url(request.url), why=request.problem or why, page=redact_url(parent.url)
+                )
             return
         request.render = render_mode(request, self.spider)
         id = os.urandom(SIZE) if request.dont_filter else fingerprint(request)
         if restarts:
             id = restart_id(id, restarts)
-        if id not in known:
+        self.twins.see(id, request)
+        if id in known:
+            result.counts.append(DUPLICATE_REQUESTS)
+        else:
             request.depth = parent.depth + 1
             request.allow_private = may_be_private(parent, request.url)
             entry = self.entry(request, id, boost=restarts * RESTART_PRIORITY)
@@ -119,7 +140,6 @@ class CallbackRunner:
 
     def _reason_to_skip(self, request: Request, parent: Request) -> str:
         if request.problem:
-            log.debug("Skipped a link", page=parent.url, problem=request.problem)
             return "link"
         if not self.spider.allows(request.url):
             return "offsite"

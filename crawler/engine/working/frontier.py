@@ -119,6 +119,10 @@ class Frontier:
         elif self.holds.pop(who, None):
             self._alarm.ring()
 
+    def keep_open(self, seconds: float) -> None:
+        """From now on, have the job stay open for this long after each batch, even if its queue is empty."""
+        self._hold = max(self._hold, int(seconds * 1000))
+
     def report_dead(self, member: str) -> None:
         """Tell the job of a dead member, so that its claims come free at once."""
         self.dead.append(member)
@@ -220,7 +224,8 @@ class Frontier:
         batch.items, self._items, batch.dead, self.dead = self._items, [], self.dead, []
         if self._seeded and not self._entries:
             batch.seeded, self._seeded = True, False
-        if self._stats and monotonic() > self._tallied + _POLL / 4:
+        # The spider's counts go with their commits, so that whoever sees the job end also sees them whole.
+        if self._stats and (self._stats.spider.has_news or monotonic() > self._tallied + _POLL / 4):
             self._tallied = monotonic()
             batch.counters, batch.notes = self._stats.drain()
         self._unanswered = batch, callbacks

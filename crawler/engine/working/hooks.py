@@ -7,7 +7,11 @@ from typing import Any
 from crawler.base.errors import Banned, UsageError
 from crawler.download import Hooks
 from crawler.spider import Spider, decode_request, encode_request, iterate, resolve
+from crawler.spider.statuses import handles_status
 from crawler.web import Request, Response
+
+_STATUS_RULES = ("status", "block-title")
+"""The detector's rules that go by the status, or by a title that only spells it out."""
 
 
 class SpiderHooks(Hooks):
@@ -24,6 +28,9 @@ class SpiderHooks(Hooks):
     def allows(self, url: str) -> bool:
         return self._spider.allows(url)
 
+    def handles(self, request: Request, status: int) -> bool:
+        return handles_status(self._spider, request, status)
+
     async def prepare(self, request: Request) -> Request:
         if not self._processes_requests:
             return request
@@ -33,7 +40,15 @@ class SpiderHooks(Hooks):
         return sent
 
     def detect_ban(self, response: Response) -> Any:
+        verdict = response.verdict
+        # Whatever the spider handles, a request to slow down is obeyed, and a recognised block page is a refusal.
+        by_status = verdict and verdict.rule in _STATUS_RULES and verdict.kind in ("ban", "outage")
+        if by_status and verdict.retry_after is None and self._declares(response):
+            response.verdict = None
         return self._spider.detect_ban(response)
+
+    def _declares(self, response: Response) -> bool:
+        return response.status >= 400 and self.handles(response.request, response.status)
 
     async def check_probe(self, response: Response) -> None:
         """Run the callback, and drop whatever it yields."""

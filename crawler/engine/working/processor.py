@@ -7,8 +7,9 @@ from collections.abc import Callable, Container
 from msgspec import msgpack
 
 from crawler.base.browsers import NoBrowser
-from crawler.base.errors import CrawlerError, StoreError
+from crawler.base.errors import CloseSpider, CrawlerError, StoreError
 from crawler.base.logs import get_logger, redact_url, scrub
+from crawler.base.tracebacks import origin_of_error
 from crawler.broker import NoExit
 from crawler.download import (
     MISSING,
@@ -60,6 +61,7 @@ class RequestProcessor:
         self._downloader, self._callbacks, self._poison = downloader, callbacks, poison
         self._hints, self._known, self._awaits_exits = hints, known, awaits_exits
         self._spider, self._stats = callbacks.spider, downloader.sender.stats
+        self._called_back = False
 
     async def process(self) -> Commit:
         download = None
@@ -70,6 +72,9 @@ class RequestProcessor:
             return await self._process(download)
         except StoreError:
             raise
+        except CloseSpider as wish:
+            self._callbacks.closing.ask(wish)
+            return self._commit(End.AGAIN, memo=self._claim.memo)
         except (Exception, asyncio.CancelledError) as error:
             if _is_stopping():
                 raise
@@ -103,7 +108,8 @@ class RequestProcessor:
     async def _handle(self, download: Download, response: Response) -> CallbackResult | None:
         """Give a page to its callback, or a 404 to its errback."""
         request = response.request
-        if response.status < 300:
+        if self._is_for_callback(response):
+            self._called_back = True
             callback = request.callback or self._spider.parse
             # A restarted session fetches its pages again, and must not store their items again.
             page = fingerprint(download.request) if self._session and not request.dont_filter else b""
@@ -112,11 +118,17 @@ class RequestProcessor:
             return await self._call(lambda: errback(Failure(request, f"status {response.status}", response)), request)
         return None
 
+    def _is_for_callback(self, response: Response) -> bool:
+        return response.status < 300 or self._downloader.sender.hooks.handles(response.request, response.status)
+
     async def _conclude(self, download: Download, outcome: Outcome) -> Commit:
+        if log.is_debugging:
+            _log_outcome(download, outcome)
         match outcome:
-            case Done(response, result) if response.status < 300 or response.status in MISSING:
-                if response.status in MISSING:
-                    self._stats.counters["missing"] += 1
+            case Done(response, result) if self._is_for_callback(response):
+                return self._commit(End.DONE, result or _NOTHING)
+            case Done(response, result) if response.status in MISSING:
+                self._stats.counters["missing"] += 1
                 return self._commit(End.DONE, result or _NOTHING)
             case Done(response):
                 return await self._fail(download, f"status {response.status}")
@@ -133,6 +145,10 @@ class RequestProcessor:
             case SessionLost(reason=cause):
                 return await self._restart_session(download, cause)
             case Fail(reason):
+                # A server's error is retried first. If the spider handles its status, the last one is its page.
+                last = None if self._called_back else download.response
+                if last and last.status >= 400 and not last.verdict and self._is_for_callback(last):
+                    return self._commit(End.DONE, await self._handle(download, last) or _NOTHING)
                 return await self._fail(download, reason)
 
     async def _call(self, call: Callable[[], object], parent: Request, page: bytes = b"") -> CallbackResult:
@@ -186,7 +202,8 @@ class RequestProcessor:
                     raise
                 trace = f"{trace or ''}\nIn the errback:\n{traceback.format_exc()}".lstrip()
         url, trace = redact_url(request.url[:2000]) if request else "", trace and _storable(trace)
-        log.error("Request failed", url=url, reason=reason, **({"exception": trace} if trace else {}))
+        where = {"at": origin_of_error(error) if error else "", "exception": trace}
+        log.error("Request failed", url=url, reason=reason, **{name: text for name, text in where.items() if text})
         now, status = self._downloader.broker.clock.now(), response.status if response else None
         failed = FailedRequest(now, url, request.method if request else "", reason, status, trace)
         return self._commit(End.FAILED, result, msgpack.encode(failed))
@@ -197,6 +214,22 @@ class RequestProcessor:
     def _commit(self, end: End, result: CallbackResult = _NOTHING, memo: bytes = b"", delay: int = 0) -> Commit:
         claim, state = self._claim, self._session.dump() if self._session else b""
         return Commit(claim.id, claim.token, end, result.entries, result.items, memo, delay, "", state)
+
+
+def _log_outcome(download: Download, outcome: Outcome) -> None:
+    """What is done with a request that has not reached its callback. Its hops are in the log already."""
+    url, response = redact_url(download.request.url), download.response
+    match outcome:
+        case Again(delay=delay, moved_up=moved_up):
+            reason = download.reason
+            if response and not reason:
+                reason = response.verdict.reason if response.verdict else f"status {response.status}"
+            event = "Retrying on the next tier" if moved_up else "Retrying"
+            log.debug(event, url=url, reason=reason, delay=round(delay, 2))
+        case Postponed():
+            log.debug("Waiting for an exit", url=url)
+        case Skipped(why=why):
+            log.debug("Skipped", url=url, why=why)
 
 
 def _is_stopping() -> bool:

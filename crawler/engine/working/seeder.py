@@ -1,10 +1,10 @@
 """Feeding a job its start requests. A member that takes over runs `start` again, and the store drops the repeats."""
 
 import asyncio
-import traceback
 
-from crawler.base.errors import CrawlerError, StoreError, UsageError
+from crawler.base.errors import CloseSpider, CrawlerError, StoreError, UsageError
 from crawler.base.logs import get_logger, scrub
+from crawler.base.tracebacks import describe_error
 from crawler.broker import Access, NoExit
 from crawler.download import Hooks
 from crawler.download.routes import need_of
@@ -65,15 +65,15 @@ class Seeder:
                 await frontier.seed(result.entries, result.items)
                 while frontier.reply.pending > _MOST_QUEUED:
                     await frontier.next_reply()
+        except CloseSpider as wish:
+            self._callbacks.closing.ask(wish)
+            return
         except (UsageError, StoreError):
             raise
         except NoExit as error:
             raise UsageError(str(error)) from None
         except Exception as error:
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            raise CrawlerError(
-                scrub(f"The spider's start failed: {type(error).__name__}: {error} ({where.filename}:{where.lineno})")
-            ) from error
+            raise CrawlerError(scrub(f"The spider's start failed: {describe_error(error)}")) from error
         if not place:
             log.warning("The spider has no start requests. Give it start_urls, or a start method")
 
@@ -88,6 +88,7 @@ class Seeder:
         yielded.allow_private = True
         yielded.render = render_mode(yielded, self._callbacks.spider)
         id = fingerprint(yielded)
+        self._callbacks.twins.see(id, yielded)
         result.entries.append(
             self._callbacks.entry(yielded, digest(b"start %d %s" % (place, id)) if yielded.dont_filter else id)
         )
