@@ -8,7 +8,7 @@ from crawler.reports.advice import Advice
 from crawler.reports.failure_kinds import by_kind
 from crawler.reports.findings import CODES, Finding
 from crawler.reports.records import Event, FailedRequest, NodeReport, Pulse
-from crawler.reports.trend import failing_stretch
+from crawler.reports.trend import failing_stretch, lately
 from crawler.reports.wait_findings import of_unanswered, of_waits
 from crawler.store.job import JobState
 
@@ -20,6 +20,7 @@ _NEWS = 900_000
 """How long a loss or a scale-out is worth mentioning."""
 _BEFORE_JOIN, _LEAST_BEFORE_JOIN, _AFTER_JOIN = 300_000, 3000, 300_000
 _FAIR_SAMPLE = 20
+_FEW_ATTEMPTS = 5
 _REASONS = 500
 """The commonest reason is that of so many of the latest failures, at most."""
 
@@ -61,7 +62,15 @@ def diagnose(
     # A finding about no site in particular is about those that hang as well.
     hung = {site for finding in unanswered for site in (finding.site, "")}
     findings = [each for each in findings if not (each.urges_speed and (failing or each.site in hung))]
+    if _is_mostly_unserved(state, pulses):
+        findings = [each for each in findings if not (each.urges_speed and each.code == "rate")]
     return sorted(findings, key=lambda finding: CODES.index(finding.code))
+
+
+def _is_mostly_unserved(state: JobState, pulses: Sequence[Pulse]) -> bool:
+    """Whether the site's rate is being spent on refusals and errors, though no request may have failed yet."""
+    recent = lately(state, pulses) if state.counters else None
+    return bool(recent and recent.attempts >= _FEW_ATTEMPTS and recent.good * 2 < recent.attempts)
 
 
 def _of_failures(

@@ -22,7 +22,9 @@ def of_waits(live: list[NodeReport], now: int, advice: Advice) -> Iterator[Findi
             for finding in _of_wait(wait, now, advice):
                 found.setdefault((finding.code, finding.site), finding)
     for site in [site for code, site in found if code == "rate" and ("pool", site) in found]:
-        if found["pool", site].urges_speed and found["rate", site].urges_speed:
+        if not found["pool", site].urges_speed:
+            del found["rate", site]  # With most exits out, the rate is the lesser matter.
+        elif found["rate", site].urges_speed:
             found["rate", site] = _of_tie(found["rate", site], found.pop(("pool", site)))
     yield from found.values()
 
@@ -43,7 +45,7 @@ def of_unanswered(live: list[NodeReport], now: int) -> Iterator[Finding]:
 
 def _of_tie(rate: Finding, pool: Finding) -> Finding:
     """Each remedy alone would say that the other does not help."""
-    text = f"{rate.text}, and as much {pool.text}"
+    text = f"{rate.text}, and as much {pool.text.removeprefix('limited ')}"
     return replace(
         rate, text=text, remedy="To go faster, both raise site.rate and add proxies, if the site can bear it."
     )
@@ -51,7 +53,7 @@ def _of_tie(rate: Finding, pool: Finding) -> Finding:
 
 def _of_wait(wait: Wait, now: int, advice: Advice) -> Iterator[Finding]:
     site = wait.site
-    left = span((wait.until - now) / 1000) if wait.until > now else ""
+    left = span(max(1, (wait.until - now) / 1000)) if wait.until > now else ""
     if wait.kind == "pool" and not wait.total:
         wait = Wait("no_exit", site, "the pool has none for it")
     if wait.slowdown >= _NOTABLE_SLOWDOWN and wait.kind in ("rate", "pool"):

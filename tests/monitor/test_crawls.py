@@ -134,7 +134,7 @@ def test_prometheus_scrapes_a_crawl_and_every_dashboard_query_returns_data(cli):
     with Sandbox(Shop(products=5000), proxies=20) as sandbox, Prometheus(url.split("/")[2]) as prometheus:
         sandbox.shop.banned.update(sandbox.exits[:2])
         start_crawl(cli, sandbox, "--set", "proxies.price.datacenter=1")
-        assert await_finding(url, "limited by site.rate (10/s)")["code"] == "rate"
+        assert await_finding(url, "limited by site.rate (10/s)")["text"] == "limited by site.rate (10/s) on 127.0.0.1"
         panels = json.loads((CONFIGS / "grafana-dashboard.json").read_text())["panels"]
         for query in [
             target["expr"].removesuffix(" or on() vector(0)") for panel in panels for target in panel["targets"]
@@ -306,10 +306,17 @@ def test_a_crawl_that_breaks_midway_and_a_site_that_hangs_get_no_advice_to_go_fa
     url, broken = start_monitor(cli), False
     with Sandbox(Shop(products=5000, handler=refuse), proxies=60) as sandbox:
         start_crawl(cli, sandbox, "--set", "site.rate=30", "--set", "proxies.interval=0")
-        await_finding(url, "limited by site.rate")
+        assert "Raise site.rate" in await_finding(url, "limited by site.rate")["remedy"]
         sandbox.shop.latency = 5
         await_finding(url, "no answer from 127.0.0.1")
         assert not {"rate", "concurrency"} & set(codes())
         sandbox.shop.latency, broken = 0, True
         assert re.fullmatch(r"\d+ of the last \d+ requests failed: status 400", await_finding(url, "failed")["text"])
         assert codes()[0] == "failing" and "rate" not in codes()
+
+
+def test_a_pool_that_just_matches_the_rate_is_named_with_it(cli):
+    url = start_monitor(cli)
+    with Sandbox(Shop(products=5000), proxies=10) as sandbox:
+        start_crawl(cli, sandbox)
+        assert "both raise site.rate and add proxies" in await_finding(url, "limited by")["remedy"]

@@ -103,3 +103,9 @@ def test_limits_that_take_turns_are_both_named_and_stay_so():
     steady = SteadyLimits()
     named = [steady.look(obstacle) for obstacle in ["rate", "pool", "", "pool", "rate"] * 8 + ["pool"] * 10]
     assert [limits for limits, _ in groupby(named)] == [["rate"], ["rate", "pool"], ["pool"]]
+
+
+def test_dead_proxies_are_no_reason_to_raise_the_rate():
+    job, dead = crawl()[0], Wait("pool", "shop.example", "connection refused", usable=0, total=20)
+    assert [(f.code, f.level) for f in diagnose(job, [report(at=NOW, waits=[RATE, dead])])] == [("pool", "stopped")]
+    assert diagnose(job._replace(counters={"attempt:proxy_error:datacenter:": 9}), [report(at=NOW, waits=[RATE])]) == []

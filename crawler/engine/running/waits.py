@@ -5,7 +5,7 @@ from math import inf
 from statistics import mode
 from time import monotonic
 
-from crawler.broker import Broker, Pace, WaitQueue, ban_key, fence_end, slowdown
+from crawler.broker import Broker, Exit, Pace, WaitQueue, ban_key, fence_end, slowdown
 from crawler.download import Downloader
 from crawler.reports.records import Unanswered, Wait
 from crawler.reports.steady import Limit, SteadyLimits
@@ -14,6 +14,7 @@ _MOST = 3
 _REASONS = 100
 _LATELY = 2000
 _HANG = 3000
+_TIE = 0.12
 
 
 class Waits:
@@ -39,6 +40,8 @@ class Waits:
                 if limits := steady.look(queue.obstacle):
                     told.add(site)
                     self._limits[site] = steady
+                    if _is_tie(broker, queue):
+                        limits = ["rate", "pool"]
                     waits += [_explain(broker, queue, limit, now) for limit in limits]
         return waits
 
@@ -73,6 +76,21 @@ def _stoppages(downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]
     return waits
 
 
+def _is_tie(broker: Broker, queue: WaitQueue) -> bool:
+    """Whether the usable exits, each at its interval, give about the pace that the site's rate allows."""
+    interval, spacing = broker.pacer.of(queue.need.site)
+    if not (interval and spacing and queue.picker):
+        return False
+    needed, now = interval / spacing, broker.clock.now()
+    usable = (exit for exit in broker.access.suitable(queue.need) if _is_usable(broker, exit, queue.need.site, now))
+    return abs(len(list(islice(usable, int(2 * needed) + 1))) / needed - 1) <= _TIE
+
+
+def _is_usable(broker: Broker, exit: Exit, site: str, now: int) -> bool:
+    """A dead proxy whose cooldown is over may be tried, but is not yet of use."""
+    return broker.access.cooling_until(exit, site) <= now and not broker.replica.dead.get(exit.id)
+
+
 def _explain(broker: Broker, queue: WaitQueue, limit: Limit, now: int) -> Wait:
     need = queue.need
     site, replica = need.site, broker.replica
@@ -85,9 +103,7 @@ def _explain(broker: Broker, queue: WaitQueue, limit: Limit, now: int) -> Wait:
         outdone = 0 < broker.pacer.lowest_rate(site) < rate * 0.999
         return Wait("rate", site, rate=0 if outdone else rate, slowdown=slower)
     exits = broker.access.suitable(need)
-    ends = [(broker.access.cooling_until(exit, site), exit) for exit in exits]
-    # A dead proxy whose cooldown is over may be tried, but is not yet of use.
-    usable = [exit for until, exit in ends if until <= now and not replica.dead.get(exit.id)]
+    usable = [exit for exit in exits if _is_usable(broker, exit, site, now)]
     if broker.membership.fenced and (
         not broker.membership.free_rate or all(broker.membership.fence(e, broker.access.exits) for e in usable)
     ):
@@ -96,8 +112,9 @@ def _explain(broker: Broker, queue: WaitQueue, limit: Limit, now: int) -> Wait:
         return Wait("fenced", site, names, until, total=len(exits))
     back, reason = 0, ""
     if len(usable) < len(exits):
-        back = min((until for until, _ in ends if until > now), default=0)
-        resting = islice((exit for until, exit in ends if until > now or replica.dead.get(exit.id)), _REASONS)
+        ends = (broker.access.cooling_until(exit, site) for exit in exits)
+        back = min((until for until in ends if until > now), default=0)
+        resting = islice((exit for exit in exits if not _is_usable(broker, exit, site, now)), _REASONS)
         rests = (replica.bans.get(ban_key(exit, site)) or replica.dead.get(exit.id) for exit in resting)
         reason = mode([rest.reason if rest else "" for rest in rests])
     bound = sum(1 for exit in usable if replica.bindings.get(exit.key)) if replica.bindings else 0
