@@ -35,7 +35,8 @@ _PLAIN_TAG = re.compile(rb"<\w+%b" % _PLAIN_ATTRIBUTES)
 _PLAIN_CONTENT = rb"[^<]*+(?:<span%b[^<]*+</span>[^<]*+){0,4}+" % _PLAIN_ATTRIBUTES
 # Start tags whose attributes the parser may copy or merge, unless they close at once.
 _COPIED = re.compile(
-    rb"<(?=[bcefhinstuBCEFHINSTU])(%b)(?=[\s/])(?!%b%b</\1>)[^>]*+" % (_FORMATTING, _PLAIN_ATTRIBUTES, _PLAIN_CONTENT)
+    rb"<(?=[bcefhinstuBCEFHINSTU][\t-\r /imotIMOT])"  # Two characters rule out most tags, and quickly.
+    rb"(%b)(?=[\s/])(?!%b%b</\1>)[^>]*+" % (_FORMATTING, _PLAIN_ATTRIBUTES, _PLAIN_CONTENT)
 )
 # Only one link is open at a time, so only a very long one can swell the tree. Adverts have links of a few kilobytes.
 _LINK = re.compile(rb"<[aA][\s/][^>]{%d}" % (4 * _WINDOW))
