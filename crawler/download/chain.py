@@ -16,6 +16,7 @@ from crawler.download.sender import Sender
 from crawler.reports.records import GOOD, Outcome
 from crawler.transport import FetchError, PacedTransport
 from crawler.web import CookieJar, Request, Response, origin_of, redirected
+from crawler.web.referer import narrow_referer
 
 PATIENCE = 3.0
 """Seconds to wait for an exit before the request is postponed, so that another process gets a chance at it."""
@@ -82,12 +83,13 @@ class Chain:
         for _ in range(limit + 1):
             foreign = hop is not request and origin_of(hop.url) != origin_of(request.url)
             response = await self._fetch(hop, foreign)
+            refresh = self._refreshed(hop, response)
             if not response.rendered:
-                self._keep_cookies(response, leads_on=300 <= response.status < 400)
+                self._keep_cookies(response, leads_on=300 <= response.status < 400 or bool(refresh))
             if response.status >= 300 and self._is_wanted(response):
                 return response
             try:
-                following = redirected(hop, response)
+                following = refresh or redirected(hop, response)
             except ValueError as error:
                 self.count(response)
                 raise FetchError(str(error), "request") from None
@@ -97,6 +99,8 @@ class Chain:
             if log.is_debugging:
                 log.debug("Redirected", url=redact_url(hop.url), to=redact_url(following.url))
             following.allow_private = may_be_private(hop, following.url)
+            if self._sender.settings.follow.referer:
+                narrow_referer(following)
             hop = following
         raise TooManyRedirects(f"more than limits.redirects ({limit}) redirects", "request")
 
@@ -122,6 +126,9 @@ class Chain:
         if cache := self._sender.cache:
             for response in self._to_cache:
                 cache.put(response.request, response)
+
+    def _refreshed(self, hop: Request, response: Response) -> Request | None:
+        return None if self.builtin_rules_only else self._sender.refreshes.next_hop(hop, response)
 
     def _is_wanted(self, response: Response) -> bool:
         """Whether the caller handles this status itself."""
@@ -242,6 +249,9 @@ class Chain:
         except FetchError as error:
             self._failed(response.request, lease, error)
             raise
+        # What a request expects is for the page that a refresh leads to.
+        if verdict and verdict.rule == "expect" and self._refreshed(response.request, response):
+            verdict = None
         if log.is_debugging:
             answer = {"status": response.status, "bytes": len(response.body), "ms": round(self.seconds * 1000)}
             said = f"{verdict.kind}: {verdict.reason}" if verdict else "ok"

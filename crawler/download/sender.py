@@ -11,6 +11,7 @@ from crawler.bans import Detector, Verdict, judge
 from crawler.base.version import __version__
 from crawler.broker import Lease, LeaseLost
 from crawler.download.hooks import SECRET_HEADERS, Hooks
+from crawler.download.refreshes import Refreshes
 from crawler.download.rendering import RenderChoices
 from crawler.reports.stats import Stats
 from crawler.settings import Settings
@@ -48,6 +49,7 @@ class Sender:
         self.settings, self.hooks, self.stats = settings, hooks, stats
         self.cache = HttpCache(settings) if settings.cache.enabled and not hooks.takes_screenshots else None
         self.render_choices = RenderChoices()
+        self.refreshes = Refreshes(settings.follow.meta_refresh)
         self._detector = Detector(settings.bans)
         self._transport = open_transport(settings)
         self._headers = _merged({"User-Agent": USER_AGENT}, Request("http://a/", headers=hooks.headers).headers)

@@ -6,7 +6,7 @@ from typing import Any
 
 from crawler.base.errors import Banned, UsageError
 from crawler.download import Hooks
-from crawler.spider import Spider, decode_request, encode_request, iterate, resolve
+from crawler.spider import Spider, call_back, decode_request, encode_request, iterate, resolve
 from crawler.spider.statuses import handles_status
 from crawler.web import Request, Response
 
@@ -52,10 +52,9 @@ class SpiderHooks(Hooks):
 
     async def check_probe(self, response: Response) -> None:
         """Run the callback, and drop whatever it yields."""
-        request = response.request
         try:
             async with asyncio.timeout(self._spider.config.engine.timeout):
-                async for _ in iterate((request.callback or self._spider.parse)(response, **request.cb_kwargs)):
+                async for _ in iterate(call_back(self._spider, response)):
                     pass
         except Banned:
             raise

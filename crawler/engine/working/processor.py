@@ -32,7 +32,7 @@ from crawler.engine.working.poison import PoisonGuard
 from crawler.engine.working.restarts import MOST_RESTARTS, is_redundant, owe
 from crawler.engine.working.shell_hints import ShellHints
 from crawler.reports.records import FailedRequest
-from crawler.spider import decode_request, render_mode
+from crawler.spider import call_back, decode_request, render_mode
 from crawler.store.job import Commit, End
 from crawler.web import Failure, Request, Response, fingerprint
 
@@ -110,10 +110,9 @@ class RequestProcessor:
         request = response.request
         if self._is_for_callback(response):
             self._called_back = True
-            callback = request.callback or self._spider.parse
             # A restarted session fetches its pages again, and must not store their items again.
             page = fingerprint(download.request) if self._session and not request.dont_filter else b""
-            return await self._call(lambda: callback(response, **request.cb_kwargs), request, page)
+            return await self._call(lambda: call_back(self._spider, response), request, page)
         if response.status in MISSING and (errback := request.errback):
             return await self._call(lambda: errback(Failure(request, f"status {response.status}", response)), request)
         return None
