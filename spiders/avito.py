@@ -9,7 +9,7 @@ Nothing about private sellers is kept.
 import html
 import re
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -75,6 +75,7 @@ class Avito(MarketSpider):
     product_link = re.compile(r"(?:^|avito\.ru)(?:/[^/]+/[^/]+/[^/]*_|/(?:items/)?)(?P<id>\d+)/?$")
 
     region: list[str] = ["moskva"]  # cities as the site's URLs spell them, separated by commas
+    render: bool | Literal["auto"] | None = None  # load pages in a browser; by default "auto", if there is one
     base_url: str = SITE
 
     async def start(self) -> AsyncIterator[Request]:
@@ -89,13 +90,15 @@ class Avito(MarketSpider):
             paths = [with_params(path, q=phrase) for path in paths for phrase in phrases]
         for number, path in enumerate(dict.fromkeys(paths) if phrases or self.category else []):
             meta = {"query": query_of(path), "region": region_of(path), "page": 1}
-            yield self.fetch(path, f"listing-{number}", meta)
+            yield self.fetch(path, f"listing-{number}", meta, first=True)
         for number, (id, page) in enumerate(ids.items()):
-            yield self.fetch(page or f"/{id}", f"items-{number // IDS_PER_SESSION}", {"asked": id})
+            session, place = divmod(number, IDS_PER_SESSION)
+            yield self.fetch(page or f"/{id}", f"items-{session}", {"asked": id}, first=not place)
 
-    def fetch(self, url: str, session: str | None, meta: dict[str, Any]) -> Request:
+    def fetch(self, url: str, session: str | None, meta: dict[str, Any], first: bool = False) -> Request:
         path = urlsplit(with_params(url, context=None))._replace(scheme="", netloc="").geturl()
-        return Request(self.base_url.rstrip("/") + path, self.parse, errback=self.failed, session=session, meta=meta)
+        url, options = self.base_url.rstrip("/") + path, self.rendering(session, path, first)
+        return Request(url, self.parse, errback=self.failed, session=session, meta=meta, **options)
 
     def parse(self, response: Response) -> Iterator[Product | Request]:
         """Read a listing or an advert, from its state or from its markup."""

@@ -47,6 +47,7 @@ class Ozon(MarketSpider):
     product_link = re.compile(r"(?:^|ozon\.\w+)" + PRODUCT_PATH.pattern)
 
     sort: Literal["score", "new", "price", "price_desc", "rating", "discount"] | None = None
+    render: bool | Literal["auto"] | None = None  # load pages in a browser; by default "auto", if there is one
     base_url: str = SITE
     api: str = "/api/composer-api.bx/page/json/v2"  # empty: fetch the HTML pages
 
@@ -60,14 +61,23 @@ class Ozon(MarketSpider):
             listings += [(with_params(path, **search), phrase) for path in paths or ["/search/"]]
         for number, (path, query) in enumerate(listings):
             path = with_params(path, sorting=self.sort) if self.sort else path
-            yield self.fetch(path, f"listing-{number}", {"query": query, "page": 1})
+            yield self.fetch(path, f"listing-{number}", {"query": query, "page": 1}, first=True)
         for number, id in enumerate(ids):
-            yield self.fetch(f"/product/{id}/", f"products-{number // IDS_PER_SESSION}", {"asked": id})
+            session, place = divmod(number, IDS_PER_SESSION)
+            yield self.fetch(f"/product/{id}/", f"products-{session}", {"asked": id}, first=not place)
 
-    def fetch(self, path: str, session: str | None, meta: dict[str, Any]) -> Request:
-        base = self.base_url.rstrip("/")
-        url = with_params(base + self.api, url=path) if self.api else base + path
-        return Request(url, self.parse, errback=self.failed, session=session, meta=meta)
+    def fetch(self, path: str, session: str | None, meta: dict[str, Any], first: bool = False) -> Request:
+        """A browser opens the page itself, whose scripts set the cookies. Otherwise the API is the cheaper way."""
+        base, options = self.base_url.rstrip("/"), self.rendering(session, path, first)
+        url = with_params(base + self.api, url=path) if self.api and options.get("render") is not True else base + path
+        return Request(url, self.parse, errback=self.failed, session=session, meta=meta, **options)
+
+    def session_lost(self, failure: Failure) -> Iterator[Request]:
+        request = failure.request
+        if request.render == "auto" and (path := url_params(request.url).get("url")):
+            yield self.fetch(path, request.session, request.meta, first=True)
+        else:
+            yield from super().session_lost(failure)
 
     def parse(self, response: Response) -> Iterator[Product | Request]:
         """Read a listing or a product, as JSON or as HTML."""
@@ -197,7 +207,7 @@ class Ozon(MarketSpider):
         response, meta = failure.response, failure.request.meta
         if response is None or response.status not in (404, 410):
             return
-        if self.api and response.body.lstrip().startswith(b"<"):
+        if self.api and self.api in response.url and response.body.lstrip().startswith(b"<"):
             raise CrawlerError(f"{self.api} is gone ({response.status}). Give its current path as -a api=PATH.")
         if "asked" in meta:
             yield self.bare(meta["asked"], REMOVED, Page(response).region)

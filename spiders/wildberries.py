@@ -48,6 +48,7 @@ class Wildberries(MarketSpider):
     region: list[int] = [MOSCOW]  # the `dest` numbers in the site's own requests
     sort: Literal["popular", "priceup", "pricedown", "rate", "newly"] = "popular"
     reprice: bool = True  # false: keep the listing's prices, in a third of the requests
+    render: bool | Literal["auto"] = False  # ask through a browser: always, or when a script answers
     search_url: str = "https://search.wb.ru/exactmatch/ru/common/v9/search"
     card_url: str = "https://card.wb.ru/cards/v4/detail"
     catalog_url: str = "https://catalog.wb.ru/{section}/v4/catalog"

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
+from crawler.base.browsers import has_browser
 from crawler.base.errors import UsageError
 from crawler.market.lists import Ids, read_ids, read_phrases, split_ids
 from crawler.market.product import Product
 from crawler.spider import Spider
 from crawler.web import Failure, Request
+from crawler.web.request import Render
 
 
 class MarketSpider(Spider):
@@ -67,5 +70,22 @@ class MarketSpider(Spider):
         return {**meta, "page": page + 1, "seen": meta.get("seen", 0) + len(products), "previous": content}
 
     def session_lost(self, failure: Failure) -> Iterator[Request]:
-        """No page here needs a login, so a session goes on from another exit."""
-        yield failure.request
+        """No page here needs a login, so a session goes on from another exit. It needs new cookies there."""
+        request = failure.request
+        yield request.replace(render=True) if request.render == "auto" else request
+
+    def rendering(self, session: str | None, path: str, first: bool) -> dict[str, Any]:
+        """The options that say how one of a session's pages is loaded.
+
+        With `render="auto"`, the first is rendered and the rest go plainly with its cookies, for as long as that works.
+        A `render` of None means that too, if a browser is installed and the user has no transport of their own.
+        """
+        render = self._default_render if self.render is None else self.render
+        if render != "auto":
+            return {"render": True} if render is True else {}
+        # It is the same page whichever way it is loaded, and a restarted session loads it the other way.
+        return {"render": first or "auto", "dedupe_key": f"{session} {path}"}
+
+    @cached_property
+    def _default_render(self) -> Render:
+        return "auto" if has_browser(self.config.browser.executable) and not self.config.engine.transport else False

@@ -36,7 +36,7 @@ class Spider:
     allowed_domains: Sequence[str] = ()
     tier: Tier = None
     country: str | None = None
-    render: Render = False
+    render: Render | None = False
     """Whether to load pages in a browser, for the requests that do not say."""
     headers: Mapping[str, str] = {}
     settings: Mapping[str, Any] = {}

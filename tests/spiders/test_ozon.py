@@ -120,7 +120,7 @@ async def test_a_products_price_is_what_anyone_pays(api):
 )
 async def test_a_wrong_endpoint_or_category_is_not_taken_for_removal(arguments, message):
     with pytest.raises(CrawlerError, match=message):
-        await walk(Ozon, OzonMarket(), **arguments)
+        await walk(Ozon, OzonMarket(), render="false", **arguments)
 
 
 def test_a_tile_with_a_price_atom_and_a_rating_atom_is_read():

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from secrets import token_hex
 
 from crawler.sandbox.messages import Reply, Visit
 
@@ -11,6 +12,15 @@ FIRST_ID = 10_000_001
 ON_SALE, SOLD_OUT, GONE = 20_000_001, 20_000_002, 20_000_003
 # What a site offers in place of results. No crawl should yield these.
 SUBSTITUTES = range(90_000_001, 90_000_005)
+
+_SHELL = """<!doctype html><meta charset="utf-8"><title>Песочница</title><body><div id="app"></div><script>
+document.cookie = "pass=TOKEN; path=/";
+fetch(location.href).then(async (answer) => {
+    if (!answer.ok || !answer.headers.get("Content-Type").includes("html")) return location.reload();
+    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    document.documentElement.replaceWith(page.documentElement);
+});
+</script>"""
 
 
 def title(id: int) -> str:
@@ -29,13 +39,27 @@ def roubles(amount: int) -> str:
 
 
 class Market(ABC):
-    """A site with `products` matches for one search. It refuses the requests numbered in `block_at`."""
+    """A site with `products` matches for one search. It refuses the requests numbered in `block_at`.
+
+    If it is `scripted`, a visitor without its cookie gets an empty shell, whose script sets the cookie and builds the
+    page. The cookie is good from one IP, for `cookie_life` requests.
+    """
 
     page_size: int
     block_page: Reply
     robots = "User-agent: *\nDisallow: /cart\n"
 
-    def __init__(self, products: int | None = None, block_at: Collection[int] = (3,)) -> None:
+    def __init__(
+        self,
+        products: int | None = None,
+        block_at: Collection[int] = (3,),
+        *,
+        scripted: bool = False,
+        cookie_life: int = 1000,
+    ) -> None:
+        self.scripted, self.cookie_life = scripted, cookie_life
+        self._passes: dict[tuple[str, str], int] = {}
+        """How many requests each cookie has left, by its value and its IP."""
         self.listed = range(FIRST_ID, FIRST_ID + (self.page_size * 5 // 2 if products is None else products))
         self.block_at = block_at
         self.requests: list[str] = []
@@ -53,10 +77,20 @@ class Market(ABC):
         """Give this to a sandbox shop: `Shop(handler=market.handler)`."""
         if visit.path == "/robots.txt":
             return Reply(self.robots, content_type="text/plain")
+        if self.scripted and not self._admits(visit):
+            self._passes[token := token_hex(8), visit.ip] = self.cookie_life
+            return Reply(_SHELL.replace("TOKEN", token), verdict="shell")
         self.requests.append(visit.target)
         if len(self.requests) in self.block_at:
             return self.block_page
         return self.route(visit.path, visit.query) or Reply("<h1>404</h1>", 404)
+
+    def _admits(self, visit: Visit) -> bool:
+        key = (visit.cookies.get("pass", ""), visit.ip)
+        if not self._passes.get(key):
+            return False
+        self._passes[key] -= 1
+        return True
 
     @abstractmethod
     def route(self, path: str, params: dict[str, str]) -> Reply | None:
