@@ -54,6 +54,8 @@ class Chain:
         """That of the latest hop. None if it came from the cache."""
         self.seconds = 0.0
         """How long the latest hop took, connecting included and waiting for the pace not."""
+        self.reached_site = False
+        """Whether the site may have seen any of its hops."""
         self._broker, self._sender = broker, sender
         self._to_cache: list[Response] = []
 
@@ -235,8 +237,10 @@ class Chain:
         try:
             response = await sender.send(hop, sent, lease, tab)
         except FetchError as error:
+            self.reached_site |= error.sent
             self._failed(hop, lease, error)
             raise
+        self.reached_site = True
         self.seconds = monotonic() - lease.waited - began
         return response
 

@@ -51,6 +51,8 @@ class Download:
     follow_redirects: bool = True
     accept_refusals: bool = False
     """Any answer is final: a refusal comes back with its `verdict`, and counts against no exit."""
+    repeatable: bool = True
+    """If false, it is not sent again once it may have reached the site."""
     response: Response | None = None
     """The site's latest answer, even if it was a refusal."""
     via: str = ""
@@ -115,6 +117,8 @@ class Downloader:
                 return postponed if chain.lease else Postponed()
             except (Skipped, SessionLost) as ending:
                 return ending
+        if isinstance(outcome, Again) and chain.reached_site and not download.repeatable:
+            return Fail(download.reason or "the request was refused, and may not be sent twice")
         if isinstance(outcome, Again) and not outcome.moved_up:
             self._stats.counters["retries"] += 1
         return outcome
