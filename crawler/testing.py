@@ -129,7 +129,7 @@ async def _collect(spider: Spider, output: Any, result: Result) -> None:
             if item and (item.key is None or item.key not in keys):
                 keys.add(item.key)
                 result.items.append(json.loads(item.data))
-        elif value.problem or not spider.allows(value.url):
+        elif value.problem or not (value.is_file or spider.allows(value.url)):
             result.skipped.append(value)
         else:
             encode_request(value, spider)

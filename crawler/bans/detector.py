@@ -40,6 +40,8 @@ class Detector:
 
     def judge(self, response: Response) -> Verdict | None:
         """Judge one hop, and remember its size if it is a good page."""
+        if response.request.is_file:  # Files have no usual size, and must not set that of pages.
+            return self.examine(response)
         key = getattr(response.request.callback, "__name__", None)
         size = len(response.body)
         verdict = self.examine(response, undersized=self._sizes.is_far_below(key, size))

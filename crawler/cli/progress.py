@@ -22,6 +22,7 @@ _SKIPPED = {
     "offsite": "outside allowed_domains",
     "depth": "beyond job.max_depth",
     "link": "not fetchable",
+    "saved": "already in files.dir",
 }
 
 

@@ -6,7 +6,7 @@ A job's counters, all cumulative:
   TIER is `direct` for no proxy; COUNTRY may be empty.
 - `ban:RULE`: refusals, by the detector's rule.
 - `bytes:TIER`
-- `skipped:WHY`: robots, offsite, depth or link (one that cannot be fetched).
+- `skipped:WHY`: robots, offsite, depth, link (one that cannot be fetched) or saved (a file that is already there).
 - `missing`: pages that answered 404 or 410. `retries`. `dropped`: items.
 - `dropped:REASON`: dropped items again, by reason.
 - `duplicate:request`, `duplicate:item`: those that the job had already.

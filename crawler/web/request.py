@@ -16,6 +16,8 @@ Render = bool | Literal["auto"]
 """Whether a page is loaded in a browser: always, never, or only if it turns out to need one."""
 
 FORM = "application/x-www-form-urlencoded"
+FILE_MARK = "crawler.file"
+"""A key of `meta`, which stays with a request through the store and through redirects."""
 
 
 class Request:
@@ -117,6 +119,11 @@ class Request:
         if not self.header("Content-Type").startswith(FORM):
             return None
         return dict(parse_qsl(self.body.decode(errors="replace"), keep_blank_values=True))
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it comes from `response.download`."""
+        return FILE_MARK in self.meta
 
     def header(self, name: str) -> str:
         """A header's value, whatever the case of its name, or "" if it is not set."""

@@ -17,6 +17,7 @@ from crawler.html.fields import scanner_for
 from crawler.html.selectors import MAX_NESTING, Selector, SelectorList, parse_xml
 from crawler.settings.schema import LimitSettings
 from crawler.web import charsets, compression, jsondata, urls
+from crawler.web.files import FileRequest
 from crawler.web.request import Callback, Request
 
 
@@ -209,6 +210,16 @@ class Response:
             urls = self.css(css) if css is not None else self.xpath(xpath or "")
         hrefs = map(_href, [urls] if isinstance(urls, str) else urls)
         return [self.follow(href, callback, **options) for href in hrefs if href is not None]
+
+    def download(self, url: Link, **options: Any) -> FileRequest:
+        """A request that saves a photo or document under `files.dir`, as its `path`. It takes `follow`'s options."""
+        if "callback" in options:
+            raise UsageError("a download has no callback: put its `path` in the item, and yield both")
+        link = url[0] if isinstance(url, SelectorList) and url else url
+        if isinstance(link, Selector):
+            link = link.attrib.get("src") or link
+        # An empty link would name this very page.
+        return FileRequest.like(self.follow((_href(link) or "").strip() or None, **options))
 
     def replace(self, **changes: Any) -> "Response":
         """A copy with other values for any of the constructor's arguments."""

@@ -17,6 +17,7 @@ from crawler.reports.stats import Stats
 from crawler.spider import ItemPipeline, Spider, encode_request, iterate, render_mode
 from crawler.store.job import DUPLICATE_REQUESTS, MAX_PRIORITY, Entry
 from crawler.web import Request, fingerprint
+from crawler.web.files import file_id
 from crawler.web.fingerprints import SIZE, digest
 
 log = get_logger()
@@ -126,7 +127,7 @@ class CallbackRunner:
                 )
             return
         request.render = render_mode(request, self.spider)
-        id = os.urandom(SIZE) if request.dont_filter else fingerprint(request)
+        id = os.urandom(SIZE) if request.dont_filter else file_id(request) if request.is_file else fingerprint(request)
         if restarts:
             id = restart_id(id, restarts)
         self.twins.see(id, request)
@@ -141,6 +142,8 @@ class CallbackRunner:
     def _reason_to_skip(self, request: Request, parent: Request) -> str:
         if request.problem:
             return "link"
+        if request.is_file:  # It leads nowhere, and is often on another site.
+            return ""
         if not self.spider.allows(request.url):
             return "offsite"
         max_depth = self._settings.job.max_depth

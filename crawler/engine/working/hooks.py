@@ -29,7 +29,7 @@ class SpiderHooks(Hooks):
         return self._spider.allows(url)
 
     def handles(self, request: Request, status: int) -> bool:
-        return handles_status(self._spider, request, status)
+        return not request.is_file and handles_status(self._spider, request, status)
 
     async def prepare(self, request: Request) -> Request:
         if not self._processes_requests:
@@ -41,6 +41,8 @@ class SpiderHooks(Hooks):
 
     def detect_ban(self, response: Response) -> Any:
         verdict = response.verdict
+        if response.request.is_file and not (response.body and (response.is_html or response.is_json)):
+            return verdict  # The spider's rules are about pages, and a photo would break them.
         # Whatever the spider handles, a request to slow down is obeyed, and a recognised block page is a refusal.
         by_status = verdict and verdict.rule in _STATUS_RULES and verdict.kind in ("ban", "outage")
         if by_status and verdict.retry_after is None and self._declares(response):
@@ -62,7 +64,8 @@ class SpiderHooks(Hooks):
             return
 
     def pack(self, request: Request) -> bytes:
-        if request.on_page:  # It may click, and so do more than ask for a page.
+        # An `on_page` may click, and so do more than ask for a page. A file may be large, and is fetched once.
+        if request.on_page or request.is_file:
             return b""
         with suppress(UsageError):  # Its callback may have put something in `meta` that cannot travel.
             return encode_request(request, self._spider)

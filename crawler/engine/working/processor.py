@@ -27,6 +27,7 @@ from crawler.download import (
 )
 from crawler.download.routes import need_of
 from crawler.engine.working.callbacks import CallbackResult, CallbackRunner
+from crawler.engine.working.files import FileFolder
 from crawler.engine.working.lanes import Ticket, lane_of
 from crawler.engine.working.poison import PoisonGuard
 from crawler.engine.working.restarts import MOST_RESTARTS, is_redundant, owe
@@ -51,6 +52,7 @@ class RequestProcessor:
         session: Session | None,
         downloader: Downloader,
         callbacks: CallbackRunner,
+        files: FileFolder,
         poison: PoisonGuard,
         hints: ShellHints,
         known: Container[bytes],
@@ -58,7 +60,7 @@ class RequestProcessor:
     ) -> None:
         """`known` holds ids that the job has. `awaits_exits` says whether to wait for exits that the pool lacks."""
         self._ticket, self._claim, self._session = ticket, ticket.claim, session
-        self._downloader, self._callbacks, self._poison = downloader, callbacks, poison
+        self._downloader, self._callbacks, self._files, self._poison = downloader, callbacks, files, poison
         self._hints, self._known, self._awaits_exits = hints, known, awaits_exits
         self._spider, self._stats = callbacks.spider, downloader.sender.stats
         self._called_back = False
@@ -89,6 +91,9 @@ class RequestProcessor:
             return await self._fail(download, reason, errback=False)
         if session and session.restarts and is_redundant(session.state, claim.id, download.request):
             return self._commit(End.DONE)
+        if download.request.is_file and self._files.has(download.request):
+            self._stats.counters["skipped:saved"] += 1
+            return self._commit(End.DONE)
         if session and session.lost:
             return await self._fail(download, session.lost)
         outcome: Outcome | None = None
@@ -106,9 +111,11 @@ class RequestProcessor:
         return await self._conclude(download, outcome)
 
     async def _handle(self, download: Download, response: Response) -> CallbackResult | None:
-        """Give a page to its callback, or a 404 to its errback."""
+        """Save a file, give a page to its callback, or give a 404 to its errback."""
         request = response.request
-        if self._is_for_callback(response):
+        if request.is_file and response.status < 300:
+            await self._files.save(download.request, response)
+        elif self._is_for_callback(response):
             self._called_back = True
             # A restarted session fetches its pages again, and must not store their items again.
             page = fingerprint(download.request) if self._session and not request.dont_filter else b""

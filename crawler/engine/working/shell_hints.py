@@ -24,7 +24,7 @@ class ShellHints:
         """`result` is None if the page was refused or its callback failed."""
         if result and result.fields and all(value or value == 0 for value in result.fields[0].values()):
             return
-        if not response or response.status >= 300 or response.request.render:
+        if not response or response.status >= 300 or response.request.render or response.request.is_file:
             return
         callback = callback_name(response.request)
         self._barren[callback] += 1

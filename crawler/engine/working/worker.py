@@ -9,6 +9,7 @@ from crawler.broker import Heartbeat, NoExit
 from crawler.download import Downloader, Session
 from crawler.download.routes import checked_tiers
 from crawler.engine.working.callbacks import CallbackRunner
+from crawler.engine.working.files import FileFolder
 from crawler.engine.working.frontier import Frontier
 from crawler.engine.working.lanes import Ticket
 from crawler.engine.working.poison import PoisonGuard, outlasting
@@ -27,6 +28,7 @@ class Worker:
         self.no_exit: tuple[str, float] = ("", 0.0)
         """What the pool last lacked, and when."""
         self._broker, self._callbacks = downloader.broker, callbacks
+        self._files = FileFolder(callbacks.spider.config.files.dir)
         self._poison = PoisonGuard(frontier.job)
         self._hints = ShellHints()
         self._tasks: dict[Ticket, asyncio.Task[None]] = {}
@@ -54,6 +56,7 @@ class Worker:
                 session,
                 self.downloader,
                 self._callbacks,
+                self._files,
                 self._poison,
                 self._hints,
                 frontier.known,
