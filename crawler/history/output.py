@@ -10,10 +10,11 @@ from msgspec import json
 from crawler.base.errors import OutputError, UsageError
 from crawler.base.logs import get_logger
 from crawler.history.closing import close_run
-from crawler.history.database import PREFIX, Database, open_database
+from crawler.history.database import Database
 from crawler.history.reader import History
 from crawler.history.records import APPLIED, Change, Outcome, Run, Watch, timestamp
 from crawler.history.staging import discard, stage
+from crawler.history.targets import PREFIX, open_database
 from crawler.outputs.record import Record, RecordedOutput
 
 

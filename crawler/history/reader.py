@@ -11,9 +11,10 @@ from msgspec import DecodeError, json
 from crawler.base.errors import OutputError, UsageError
 from crawler.history.closing import has_baseline
 from crawler.history.comparing import sightings
-from crawler.history.database import Database, Row, open_database
+from crawler.history.database import Database, Row
 from crawler.history.records import Change, Run
 from crawler.history.staging import fingerprint_of
+from crawler.history.targets import open_database
 from crawler.history.values import decode, encode, shown
 from crawler.settings.schema import HistorySettings
 
