@@ -27,7 +27,7 @@ from crawler.broker.named_sessions import NamedSessions
 from crawler.broker.node import Node, host_realm, try_lock
 from crawler.broker.notes import Binding, Cooldown, Health, Member, Pace, Suspect, Trouble
 from crawler.broker.pace import slowdown
-from crawler.broker.proxy_pool import ProxyPool
+from crawler.broker.proxy_pool import ProxyPool, report_ban
 from crawler.broker.replica import FOREVER, PoolReplica, write_notes
 from crawler.broker.samples import decode_samples
 from crawler.broker.sources import load_sources, refresh_sources, source_overrides
@@ -79,6 +79,7 @@ __all__ = [
     "read_listings",
     "refresh_sources",
     "remove",
+    "report_ban",
     "slowdown",
     "source_overrides",
     "try_lock",

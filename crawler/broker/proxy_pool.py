@@ -11,6 +11,7 @@ from crawler.base.errors import UsageError
 from crawler.base.logs import scrub
 from crawler.broker.broker import Broker
 from crawler.broker.client import PoolClient, join_pool
+from crawler.broker.exits import Exit
 from crawler.broker.lease import Lease, LeaseLost, Need
 from crawler.broker.named_sessions import NamedSessions
 from crawler.broker.sources import load_sources, refresh_sources, source_overrides
@@ -33,6 +34,11 @@ def _checked_schemes(schemes: str | Iterable[str] | None) -> tuple[str, ...]:
     if not known or not known.issubset(_SCHEMES):
         raise UsageError(f"schemes is {given}; name one or more of {', '.join(_SCHEMES)}.")
     return tuple(sorted(known))
+
+
+def report_ban(broker: Broker, exit: Exit, site: str, reason: str, seconds: float | None) -> None:
+    """Quarantine an exit on a client's word: for `seconds`, or else for `proxies.quarantine`."""
+    broker.cooldowns.quarantine(exit, site, "ban", scrub(reason), seconds and min(seconds, LONGEST))
 
 
 class Done:
@@ -66,8 +72,7 @@ class ProxyLease:
     def ban(self, reason: str = "reported as banned", seconds: float | None = None) -> Done:
         """Quarantine the exit for this site, for everyone: for `seconds`, or else for `proxies.quarantine`."""
         self._good = False
-        seconds = seconds and min(seconds, LONGEST)
-        self._broker.cooldowns.quarantine(self._exit, self.site, "ban", scrub(reason), seconds)
+        report_ban(self._broker, self._exit, self.site, reason, seconds)
         return Done()
 
     def fail(self, reason: str = "reported as failing") -> Done:

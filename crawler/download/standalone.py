@@ -40,10 +40,12 @@ class Joined(NamedTuple):
 
 
 @asynccontextmanager
-async def open_downloader(store: Store, settings: Settings, role: str, hooks: Hooks) -> AsyncIterator[Joined]:
+async def open_downloader(
+    store: Store, settings: Settings, role: str, hooks: Hooks, kind: type[Sender] = Sender
+) -> AsyncIterator[Joined]:
     """A running downloader with no job. Those with the same `role` share what they learn of each site's health."""
     async with join_pool(store, settings, role) as client:
-        sender = Sender(settings, hooks, Stats(client.node.name, client.broker.clock.now))
+        sender = kind(settings, hooks, Stats(client.node.name, client.broker.clock.now))
         async with aclosing(sender):
             downloader = Downloader(client.broker, sender, keep_alive=True)
             running = asyncio.create_task(downloader.run())

@@ -12,6 +12,7 @@ A job's counters, all cumulative:
 - `duplicate:request`, `duplicate:item`: those that the job had already.
 - `stat:NAME`: the spider's own. Its other figures are in the notes `stats`: for each process, gauges by name.
 - `scraped`: items before deduplication; `field:NAME`: those in which that field was not empty.
+- `answered`: requests and tunnels that `crawler serve` has carried for its clients.
 - `recovered`, `recovery_ms`: exits that served a site again after a quarantine, and their total time out.
 
 Its notes are msgpack, of the types below. Times are milliseconds on the store's clock.
@@ -26,6 +27,9 @@ from crawler.store.job import Job, JobState
 Outcome = Literal["ok", "redirect", "not_found", "banned", "error", "proxy_error"]
 GOOD: tuple[Outcome, ...] = ("ok", "redirect", "not_found")
 EventKind = Literal["joined", "left", "lost", "fell back", "rejoined", "rolled back"]
+
+SERVE = "crawler serve"
+"""In place of a spider's name, in the job to which the proxy's processes report."""
 
 PULSE_PERIOD = 2000
 PULSES = 1800
@@ -155,6 +159,11 @@ class FailedRequest(Struct):
 
 def info_of(state: JobState) -> JobInfo:
     return msgpack.decode(state.info, type=JobInfo)
+
+
+def with_answers(state: JobState) -> JobState:
+    """The proxy's requests are never queued, so its job has a counter in place of `done`."""
+    return state._replace(done=state.counters["answered"]) if "answered" in state.counters else state
 
 
 def pulse_of(state: JobState) -> Pulse:

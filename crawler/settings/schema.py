@@ -129,6 +129,12 @@ class BrowserSettings(Section, frozen=True):
     wait: Period = 10.0
 
 
+class ServeSettings(Section, frozen=True):
+    wait: Period | None = None
+    idle: Period | None = None
+    connections: Positive = 1000
+
+
 class CacheSettings(Section, frozen=True):
     enabled: bool = False
     ttl: Seconds = 0.0
@@ -175,6 +181,7 @@ class Settings(Section, frozen=True):
     network: NetworkSettings = NetworkSettings()
     limits: LimitSettings = LimitSettings()
     browser: BrowserSettings = BrowserSettings()
+    serve: ServeSettings = ServeSettings()
     cache: CacheSettings = CacheSettings()
     history: HistorySettings = HistorySettings()
     checks: CheckSettings = field(default_factory=CheckSettings)

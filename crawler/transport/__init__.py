@@ -4,12 +4,13 @@ from crawler.settings.schema import Settings
 from crawler.transport.addresses import is_private_host
 from crawler.transport.base import Fault, FetchError, PacedTransport, Transport, Trip
 from crawler.transport.cache import HttpCache
-from crawler.transport.client import HttpTransport
+from crawler.transport.client import IDEMPOTENT, HttpTransport
 from crawler.transport.sources import read_source, source_label
 from crawler.transport.tunnel import Dialer
 from crawler.transport.vendors import vendor_answer
 
 __all__ = [
+    "IDEMPOTENT",
     "Dialer",
     "Fault",
     "FetchError",

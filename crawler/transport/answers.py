@@ -48,6 +48,8 @@ class Answer:
     """One answer. Feed it until it is `complete` or the connection closes, then ask for its `body()`."""
 
     headers: Headers
+    streamed = False
+    """Whether its reader takes the body in pieces, and does not wait for the whole."""
 
     def __init__(self, limits: LimitSettings, *, head_only: bool) -> None:
         self._limits, self._head_only = limits, head_only
@@ -93,10 +95,20 @@ class Answer:
             with suppress(FetchError):
                 if len(body := self._decode(data)) == self._length:
                     return body
+        self.check_whole(reset=reset)
+        return self._decode(data[: self._length]) if coded else data[: self._length]
+
+    def check_whole(self, *, reset: bool) -> None:
+        """Raise FetchError unless the body has ended properly, given that no more will come."""
         ends_at_close = self._length is None and not self._chunks
         if not self.complete and (reset or not ends_at_close):
             raise FetchError("the body was cut short")
-        return self._decode(data[: self._length]) if coded else data[: self._length]
+
+    def take(self) -> bytes:
+        """What has come of the body since the last call, with its content codings."""
+        data, self._parts = b"".join(self._parts), []
+        surplus = 0 if self._length is None else max(0, self._size - self._length)
+        return data[: len(data) - surplus]
 
     def _decode(self, data: bytes) -> bytes:
         try:

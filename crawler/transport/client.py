@@ -19,9 +19,10 @@ from crawler.transport.idle import IdleConnections, idle_capacity
 from crawler.transport.messages import Origin, forwards, limits_for, split_url, write_request
 from crawler.transport.trips import unpaced_trip
 from crawler.transport.tunnel import Dialer
+from crawler.transport.verbatim import Verbatim, VerbatimAnswer
 from crawler.web import Request, Response
 
-_IDEMPOTENT = frozenset(("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"))
+IDEMPOTENT = frozenset(("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"))
 # A request that cannot be repeated must not meet the server's idle timeout, and the shortest in common use is 2 s.
 _FRESH_SECONDS = 1.5
 # No server's idle timeout is this short: a connection that ends sooner was turned away.
@@ -55,9 +56,11 @@ class HttpTransport:
         """Connect, wait for the trip's turn, and fetch."""
         origin, path = split_url(request.url, self._limits.url, trip.allow_private)
         forwarder = proxy if proxy and forwards(proxy, origin) else None
-        data = write_request(request, origin, path, forwarder)
+        verbatim = wish if isinstance(wish := request.meta.get("verbatim"), Verbatim) else None
+        upload = verbatim.upload if verbatim else None
+        data = write_request(request, origin, path, forwarder, upload.framing if upload else "")
         patience: float | None = getattr(trip, "timeout", None)
-        repeatable = request.method in _IDEMPOTENT
+        repeatable = request.method in IDEMPOTENT and not upload
 
         # A direct connection that was opened unchecked may lead to a private address.
         route = (origin, proxy or trip.allow_private)
@@ -68,27 +71,31 @@ class HttpTransport:
             started = monotonic()
             connection = await self._connect(origin, proxy, trip.allow_private, patience)
             time_left -= monotonic() - started
-        limits = limits_for(request, self._limits)
-        answer = Answer(limits, head_only=request.method == "HEAD")
+        limits, head = limits_for(request, self._limits), request.method == "HEAD"
+        answer = VerbatimAnswer(limits, verbatim, head_only=head) if verbatim else Answer(limits, head_only=head)
         try:
             await trip.clear()
             if not connection.usable:
                 raise self._closed_unused(connection, peer)
             try:
-                body = await connection.round_trip(data, answer, time_left, patience)
+                body = await connection.round_trip(data, answer, time_left, patience, upload.wire() if upload else None)
             except (Dropped, NotHttp) as error:
                 raise self._no_answer(error, connection, peer, repeatable) from None
             finally:
-                trip.count(len(data) + answer.received)
+                # Whoever reads a streamed body counts it.
+                trip.count(len(data) + (upload.size if upload else 0) + (0 if answer.streamed else answer.received))
             if forwarder and answer.status > 400 and (failure := proxy_answer(answer.status, answer.headers)):
                 raise failure
         except BaseException:
             connection.abort()
             raise
-        if answer.keep_alive and connection.usable and self._worth_keeping(proxy, peer, answer):
-            self._idle.put(route, connection)
-        else:
-            connection.abort()
+        if not answer.streamed:
+            if answer.keep_alive and connection.usable and self._worth_keeping(proxy, peer, answer):
+                self._idle.put(route, connection)
+            else:
+                connection.abort()
+        if isinstance(answer, VerbatimAnswer):
+            return answer.response(request, body, connection)
         response = Response(request.url, status=answer.status, headers=answer.headers, body=body, request=request)
         response.max_size = limits.body
         return response

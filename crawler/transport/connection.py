@@ -1,7 +1,9 @@
 """One HTTP/1.1 connection: it sends a request, and waits for the answer within the timeouts."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from time import monotonic
+from typing import cast
 
 from crawler.transport.answers import Answer
 from crawler.transport.base import FetchError
@@ -30,6 +32,7 @@ class Connection(asyncio.Protocol):
         self._failure: FetchError | None = None
         self._cause_of_loss: Exception | None = None
         self._reads = 0
+        self._writable = True
         self.opened_at = self.last_read = monotonic()
         self.lost_at: float | None = None
         self.requests = 0
@@ -48,14 +51,26 @@ class Connection(asyncio.Protocol):
         self._transport.abort()
         self._stream.transport.abort()
 
-    async def round_trip(self, request: bytes, answer: Answer, time_left: float, patience: float | None) -> bytes:
-        """Send the request, fill in `answer` and return its body. `patience` is the longest silence to bear."""
+    async def round_trip(
+        self,
+        request: bytes,
+        answer: Answer,
+        time_left: float,
+        patience: float | None,
+        rest: AsyncIterator[bytes] | None = None,
+    ) -> bytes:
+        """Send the request and its `rest`, fill in `answer` and return its body, unless that is streamed.
+
+        `patience` is the longest silence to bear.
+        """
         self.requests += 1
         self._answer, self._reads = answer, 0
         self._transport.write(request)
         try:
+            if rest:
+                await self._send(rest, answer)
             await self._wait(answer, time_left, patience)
-            return answer.body(reset=self._cause_of_loss is not None)
+            return b"" if answer.streamed else answer.body(reset=self._cause_of_loss is not None)
         except FetchError:
             # A browser follows a redirect whatever becomes of its body, which is read only to keep the connection.
             if not _is_redirect(answer):
@@ -63,12 +78,42 @@ class Connection(asyncio.Protocol):
             answer.keep_alive = False
             return b""
         finally:
-            self._answer = None
+            if not answer.streamed:
+                self._answer = None
+
+    async def read_more(self, answer: Answer) -> bytes:
+        """The next piece of a streamed body; empty at its end. Raises FetchError."""
+        while not (piece := answer.take()) and not answer.complete:
+            if self._failure:
+                raise self._failure
+            if self.lost_at:
+                answer.check_whole(reset=self._cause_of_loss is not None)
+                break
+            cast(asyncio.Transport, self._transport).resume_reading()
+            await self._next_event("no more of the body")
+        return piece
+
+    async def _send(self, pieces: AsyncIterator[bytes], answer: Answer) -> None:
+        """Write no faster than the site reads, and stop if it has answered already."""
+        async for piece in pieces:
+            while not (self._writable or answer.complete or self.lost_at):
+                await self._next_event("the site took no more of the request")
+            if answer.complete or not self.usable:
+                answer.keep_alive = False
+                return
+            self._transport.write(piece)
+
+    async def _next_event(self, otherwise: str) -> None:
+        self._waiter = self._loop.create_future()
+        try:
+            await asyncio.wait_for(self._waiter, self._timeout)
+        except TimeoutError:
+            raise FetchError(f"timed out: {otherwise} in engine.timeout ({self._timeout:g} s)") from None
 
     async def _wait(self, answer: Answer, time_left: float, patience: float | None) -> None:
         sent_at = monotonic()
         deadline = sent_at + time_left
-        while not (answer.complete or self._failure or self.lost_at):
+        while not (answer.complete or answer.streamed or self._failure or self.lost_at):
             now = monotonic()
             if _is_redirect(answer):
                 deadline = min(deadline, now + _REDIRECT_BODY_SECONDS)
@@ -111,8 +156,17 @@ class Connection(asyncio.Protocol):
             answer.feed(data)
         except FetchError as error:
             self._failure = error
-        if answer.complete or self._failure or answer.status in _REDIRECTS:
+        if answer.streamed:
+            cast(asyncio.Transport, self._transport).pause_reading()
+        if answer.complete or answer.streamed or self._failure or answer.status in _REDIRECTS:
             self._wake()
+
+    def pause_writing(self) -> None:
+        self._writable = False
+
+    def resume_writing(self) -> None:
+        self._writable = True
+        self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost_at, self._cause_of_loss = self.lost_at or monotonic(), exc

@@ -85,8 +85,11 @@ def _header_key(name: str) -> str:
     return name.lower()
 
 
-def write_request(request: Request, origin: Origin, path: str, forwarder: Proxy | None) -> bytes:
-    """`forwarder` is the HTTP proxy that will read the request, where there is no tunnel."""
+def write_request(request: Request, origin: Origin, path: str, forwarder: Proxy | None, framing: str = "") -> bytes:
+    """`forwarder` is the HTTP proxy that will read the request, where there is no tunnel.
+
+    `framing` is the header line for a body that is sent apart.
+    """
     method, body = request.method, request.body
     if method != "GET" and not _TOKEN.fullmatch(method):
         raise _unsendable(f"{method!r} is not a valid method")
@@ -98,8 +101,8 @@ def write_request(request: Request, origin: Origin, path: str, forwarder: Proxy 
             lines[key] = f"{name}: {value}\r\n"
     lines.setdefault("accept", "Accept: */*\r\n")
     lines.setdefault("accept-encoding", f"Accept-Encoding: {ACCEPT_ENCODING}\r\n")
-    if body or method in ("POST", "PUT", "PATCH"):
-        lines["content-length"] = f"Content-Length: {len(body)}\r\n"
+    if framing or body or method in ("POST", "PUT", "PATCH"):
+        lines["content-length"] = framing or f"Content-Length: {len(body)}\r\n"
     if forwarder:
         path = f"http://{origin.authority}{path}"
         lines["proxy-authorization"] = proxy_login(forwarder)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import quote_from_bytes, urlencode
 
@@ -121,6 +122,13 @@ def site_of(url: str) -> str:
 def is_address(host: str) -> bool:
     # The URL standard reads any host that ends in a number as an IPv4 address.
     return ":" in host or host.rpartition(".")[2].isdigit()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"
 
 
 def is_public_suffix(domain: str) -> bool:

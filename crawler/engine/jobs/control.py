@@ -15,7 +15,7 @@ from crawler.broker import FOREVER
 from crawler.engine.jobs.choosing import find_job, free_exits
 from crawler.engine.working.callbacks import entry_of
 from crawler.engine.working.hooks import SpiderHooks
-from crawler.reports.records import info_of
+from crawler.reports.records import SERVE, info_of, with_answers
 from crawler.spider import Spider
 from crawler.store import Job, Store
 from crawler.store.job import JobBatch, JobState, State
@@ -47,7 +47,7 @@ class JobRow(Struct):
 
 
 def row_of(state: JobState) -> JobRow:
-    info = info_of(state)
+    info, state = info_of(state), with_answers(state)
     return JobRow(
         name=state.name,
         spider=info.spider,
@@ -78,6 +78,7 @@ async def choose_job(store: Store, name: str | None) -> tuple[Job, JobState]:
     if name is not None:
         return await find_job(store, name)
     states = await all_jobs(store)
+    states = [state for state in states if info_of(state).spider != SERVE] or states
     if not states:
         raise UsageError(f"There are no jobs in {store.label}. Is --redis missing, or is this another folder?")
     candidates = [state for state in states if not state.over] or states
