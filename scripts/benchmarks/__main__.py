@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import cost, fetching, footprint, history, noise, parsing, scale, throughput
+from benchmarks import browser, cost, fetching, footprint, history, noise, parsing, scale, throughput
 from benchmarks.children import BenchError
 from benchmarks.peers import install_peers, peer_versions
 from benchmarks.report import Figure, describe_machine, format_measure, summarise
@@ -51,6 +51,9 @@ MEASURES = {
     "json": Measure(cost.json, peers=True),
     "refusals": Measure(noise.refusals, peers=True),
     "bad-pool": Measure(noise.broken_pool, peers=True),
+    "render": Measure(browser.cpu, peers=True),
+    "render-mem": Measure(browser.memory),
+    "auto": Measure(browser.auto),
 }
 
 

@@ -40,6 +40,10 @@ class Child:
         self._proc = Path(f"/proc/{self._process.pid}")
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def output(self) -> str:
         return self._out.read_text()
 

@@ -24,6 +24,6 @@ def install_peers() -> Path:
 
 
 def peer_versions(python: Path) -> dict[str, str]:
-    names = ("scrapy", "scrapy-redis", "scrapy-rotating-proxies", "crawlee")
+    names = ("scrapy", "scrapy-playwright", "scrapy-redis", "scrapy-rotating-proxies", "crawlee")
     code = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
     return dict(zip(names, subprocess.check_output([python, "-c", code, *names], text=True).split(), strict=True))

@@ -27,7 +27,34 @@ log = get_logger()
 CLOSING_SECONDS = 5.0
 """After this, whatever was asked to close is taken to hang."""
 _ANSWER_SECONDS = 15.0
+_FEATURES_OFF = (
+    # Even headless, each tab would load two pages of the address bar's, at more CPU than the tab itself.
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+    # Each document would get a new frame, and be drawn from nothing.
+    "RenderDocument",
+    # Chromium heeds only the last such list, so this one repeats what matters here of Playwright's:
+    # URLs stay as they are, a frame's storage can be wiped, and paused requests and closed tabs behave.
+    "HttpsUpgrades",
+    "HttpsFirstBalancedModeAutoEnable",
+    "ThirdPartyStoragePartitioning",
+    "AvoidCorsURLLoaderRestartOnRedirect",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "PaintHolding",
+    "TcpPortRandomizationWin",
+    # Services that no page needs.
+    "AimEnabled",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PreconnectToSearch",
+    "Translate",
+)
+LEAN = f"--disable-features={','.join(_FEATURES_OFF)}"
 _FLAGS = (
+    LEAN,
     # The relay is the only way out: no name is looked up here, and nothing is sent by UDP.
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--disable-quic",

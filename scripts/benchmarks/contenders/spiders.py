@@ -55,6 +55,31 @@ class Listed(Spider):
         yield fields(response)
 
 
+class Rendered(Listed):
+    name = "rendered"
+
+    def request(self, number: int) -> Request:
+        return Request(f"{self.url}product/{number}", render=True, expect=".price")
+
+
+class Auto(Spider):
+    """Leaves it to the crawler to find out which pages need a browser."""
+
+    name = "auto"
+    url: str = ""
+    render = "auto"
+
+    async def start(self) -> AsyncIterator[Request]:
+        yield Request(f"{self.url}page/1", expect="a.item")
+
+    def parse(self, response: Response) -> Iterator[Any]:
+        yield from response.follow_all(css="a.item", callback=self.product, expect=".price")
+        yield from response.follow_all(css="a.next", expect="a.item")
+
+    def product(self, response: Response) -> Iterator[Any]:
+        yield fields(response)
+
+
 class Spread(Listed):
     """Deals its requests out to `sites` sites on one origin, so that their number changes the queue, not the wire."""
 
