@@ -1,16 +1,25 @@
-"""One browser and one shop for a whole module, since starting Chromium costs more than most of its tests."""
+"""One browser for all the tests that run in this process, since starting Chromium costs more than most of them."""
+
+import os
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 import pytest_asyncio
+from msgspec.structs import force_setattr
 
+import crawler
 from crawler.proxies import parse_proxy
 from crawler.sandbox import Reply, Sandbox, Scripts, Shop
 from crawler.settings.schema import Settings
 from crawler.transport import FetchError
 from crawler.transport.browser import BrowserTransport
 from crawler.web import Request
+from tests.support.crawls import UNPACED
+from tests.support.processes import descendants, is_running
 from tests.support.programs import need
+from tests.support.runs import eventually
 from tests.support.wire import NotedTrip
 
 
@@ -23,17 +32,28 @@ def chromium():
 class Bench:
     """Renders the pages that a test puts into `pages`, through the sandbox's first proxy."""
 
-    def __init__(self, **options):
+    def __init__(self):
         self.pages = {}
-        self.sandbox = Sandbox(Shop(latency=0, handler=self.serve), proxies=2, **options)
+        self.sandbox = Sandbox(Shop(latency=0, handler=self.serve), proxies=2, hosts=["shop.test", "other.test"])
+        self.trusted = Sandbox(Shop(latency=0, handler=Scripts()), proxies=1, tls=True, hosts=["shop.test"])
+        self.settings = msgspec.convert({"engine": {}, "browser": {}, "limits": {}}, Settings)
+        self.browser = BrowserTransport(self.settings)
 
     def serve(self, visit):
         page = self.pages.get(visit.path)
         page = page(visit) if callable(page) else page
         return Reply(page) if isinstance(page, str) else page or Scripts()(visit)
 
-    def open(self, **sections):
-        self.browser = BrowserTransport(msgspec.convert(sections, Settings))
+    @contextmanager
+    def setting(self, name, value):
+        """Change a setting under the running browser."""
+        section, key = name.split(".")
+        before = getattr(section := getattr(self.settings, section), key)
+        force_setattr(section, key, value)
+        try:
+            yield
+        finally:
+            force_setattr(section, key, before)
 
     async def get(self, path, *, proxy=0, trip=None, visit=None, **options):
         self.seen = len(self.sandbox.record.visits)
@@ -52,26 +72,37 @@ class Bench:
         """Those of the last page."""
         return self.sandbox.record.visits[self.seen :]
 
+    @staticmethod
+    def processes():
+        """Playwright's driver and all below it, with their command lines."""
+        drivers = {pid: command for pid, command in descendants(os.getpid()).items() if "run-driver" in command}
+        return drivers | {pid: command for driver in drivers for pid, command in descendants(driver).items()}
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+
+@pytest_asyncio.fixture(scope="package", loop_scope="package")
 async def bench():
-    bench = Bench(hosts=["shop.test", "other.test"])
-    with bench.sandbox:
-        bench.open(limits={"body": 500_000, "redirects": 3}, browser={"wait": 2})
+    bench = Bench()
+    with bench.sandbox, bench.trusted, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(bench.trusted.ca_file))
         yield bench
+        started = bench.processes()
         await bench.browser.close()
+        await eventually(lambda: not any(map(is_running, started)), what="the browser to end")
 
 
 @pytest.fixture
-async def bench_with():
-    benches = []
+def crawl(bench, monkeypatch, tmp_path):
+    """Runs an unpaced crawl in this process, on the bench's browser, and gives its items and its summary."""
 
-    def make(**options):
-        benches.append(Bench(**options))
-        benches[-1].sandbox.__enter__()
-        return benches[-1]
+    async def stay_open():
+        pass
 
-    yield make
-    for bench in benches:
-        await bench.browser.close()
-        bench.sandbox.__exit__(None)
+    async def run(spider, sandbox, settings=(), tier="datacenter", **arguments):
+        proxies = sandbox.write_proxies(tmp_path / "proxies.txt", f"tier={tier}")
+        running = crawler.crawl(spider, arguments, proxies=proxies, settings=UNPACED | dict(settings))
+        return [item async for item in running], running.summary
+
+    lent = SimpleNamespace(reserve=bench.browser.reserve, close=stay_open)
+    monkeypatch.setattr("crawler.transport.browser.BrowserTransport", lambda settings: lent)
+    monkeypatch.chdir(tmp_path)
+    return run

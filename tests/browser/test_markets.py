@@ -9,16 +9,17 @@ from crawler.settings import load_settings
 from crawler.spider import build_spider, load_spider
 
 
+pytestmark = pytest.mark.asyncio(loop_scope="package")
+
+
 @pytest.mark.parametrize(
     ("name", "trouble"), [("ozon", {"block_at": [2]}), ("avito", {"cookie_life": 2, "block_at": []})]
 )
-def test_a_session_is_rendered_once_and_again_only_when_its_cookie_is_no_good(name, trouble, cli):
+async def test_a_session_is_rendered_once_and_again_only_when_its_cookie_is_no_good(name, trouble, crawl):
     market = MARKETS[name](scripted=True, **trouble)
     with Sandbox(Shop(handler=market.handler), proxies=3) as sandbox:
-        proxies = sandbox.write_proxies(cli.folder / "proxies.txt", "tier=residential")
-        words = [f"-aquery={QUERY}", f"-abase_url={sandbox.url}", "--set", "proxies.interval=0", "--proxies", proxies]
-        cli.run("run", name, *words, "-o", "rows.jsonl", status=0)
-    assert sorted(row["id"] for row in cli.items("rows.jsonl")) == list(market.listed)
+        rows, _ = await crawl(name, sandbox, tier="residential", query=QUERY, base_url=sandbox.url)
+    assert sorted(row["id"] for row in rows) == list(market.listed)
     # Only a browser's navigation has this header.
     assert sum("Upgrade-Insecure-Requests" in visit.headers for visit in sandbox.record.visits) == 2
 

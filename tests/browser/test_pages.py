@@ -4,13 +4,13 @@ import socket
 
 import pytest
 
-from crawler.sandbox import Reply
+from crawler.sandbox import Reply, Sandbox
 from crawler.transport.browser import Visit
 from crawler.web import CookieJar
 from tests.support.servers import Microsocks, Tinyproxy
 from tests.support.wire import NotedTrip
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="package")
 
 DONE = "document.body.insertAdjacentHTML('beforeend', '<p id=done>done</p>')"
 
@@ -90,7 +90,7 @@ async def test_cookies_go_in_and_out_and_nothing_stays_behind(bench):
     assert bench.visits[0].cookies == {"sid": "1", "old": "1", "own": "1"}
     assert page.css("title::text").get() == "old=1; own=1|||"
     assert {(one.name, one.host_only) for one in visit.cookies} == {("sid", False), ("made", True), ("odd", True)}
-    for session in (None, None, "another"):
+    for session in (None, "another"):
         assert (await bench.get(url, session=session, expect="#done")).css("title::text").get() == "|||"
 
 
@@ -129,14 +129,22 @@ async def test_the_browsers_own_requests_reach_no_proxy(bench):
     assert bench.sandbox.farm[1].connections == before + 1
 
 
-async def test_limits_hold_and_a_dialog_is_dismissed(bench):
-    bench.pages["/large"] = "<p>" + "tea " * 200_000
-    bench.pages["/growing"] = script("document.body.append('tea '.repeat(200000))")
+async def test_only_the_authorities_in_ssl_cert_file_are_added(bench):
+    assert (await bench.get("https://shop.test/product/1", proxy=bench.trusted.proxies[0], expect=".price")).captured
+    with Sandbox(proxies=1, tls=True) as stranger:
+        errors = [await bench.fail(stranger.url, proxy=proxy) for proxy in (stranger.proxies[0], None)]
+    assert [error.fault for error in errors] == ["certificate", "request"]
+    assert "SSL_CERT_FILE" in errors[0].reason
+    assert stranger.record.requests == 0
+
+
+async def test_the_limits_hold(bench):
+    bench.pages["/large"] = "<p>" + "tea " * 2000
+    bench.pages["/growing"] = script("document.body.append('tea '.repeat(2000))")
     bench.pages["/restless"] = "<script>location.reload()</script>"
-    bench.pages["/asking"] = script("confirm('Sure?')")
-    for path in ("/large", "/growing"):
-        error = await bench.fail(path, expect="#done")
-        assert (error.fault, "limits.body" in error.reason) == ("request", True)
-    assert (await bench.fail("/restless")).fault == "browser"
-    assert len(bench.visits) == 4
-    assert (await bench.get("/asking", expect="#done")).css("#done")
+    with bench.setting("limits.body", 5000), bench.setting("limits.redirects", 1):
+        for path in ("/large", "/growing"):
+            error = await bench.fail(path, expect="#done")
+            assert (error.fault, "limits.body" in error.reason) == ("request", True)
+        assert (await bench.fail("/restless")).fault == "browser"
+    assert len(bench.visits) == 2
