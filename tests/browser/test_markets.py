@@ -8,7 +8,6 @@ from crawler.sandbox.markets.base import QUERY
 from crawler.settings import load_settings
 from crawler.spider import build_spider, load_spider
 
-
 pytestmark = pytest.mark.asyncio(loop_scope="package")
 
 
