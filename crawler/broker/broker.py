@@ -95,7 +95,9 @@ class Broker:
         self.access = Access(self.replica, self.membership, settings.proxies.direct, share.keys if share else None)
         self.access.reset(share.exits if share else None)
         start = (scatter(job + node.realm) / 2**64 + node.slot * _GOLDEN) % 1
-        self.allocator = Allocator(self.replica, self.membership, self.access, self.pacer, start, self._alarm.ring)
+        self.allocator = Allocator(
+            self.replica, self.membership, self.access, self.pacer, start, capacity, self._alarm.ring
+        )
         self.held: dict[Lease, WaitQueue] = {}
         self.under_way: Counter[str] = Counter()
         """Leases held, by site."""
@@ -167,16 +169,13 @@ class Broker:
             del self.under_way[lease.site]
         if exit:
             self._releases.append(Release(exit.key, lease.ticket, lease.site, lease.due))
-            self.allocator.free(exit.key, now)
             if lease.picker and lease.sent:
                 lease.picker.used(
                     exit, lease.due, lease.latency if good else None, self.pacer.of(lease.site).interval > 0
                 )
             elif lease.picker:
                 lease.picker.set_aside(exit, now)
-        if queue.obstacle != "rate":
-            self.allocator.wake(queue)
-        self.allocator.discard_if_idle(queue, now)
+        self.allocator.release(queue, lease, now)
         self._alarm.ring()
 
     def hand_over(self, lease: Lease) -> Lease:
@@ -210,6 +209,7 @@ class Broker:
 
     def _members_changed(self) -> None:
         self.pacer.forget()
+        self.allocator.fairness.members_changed()
         if (
             self.membership.me.strategy == "ring"
             and not self.membership.me.shard
@@ -289,6 +289,7 @@ class Broker:
             exit = offer.exits.pop(key)[0] if key else None
             lease = Lease(self, queue.need, queue.picker, queue.latency, exit, ticket, term, due)
             self.held[lease] = queue
+            self.allocator.fairness.granted(lease, now)
             self._granted = self._exchanged
             self.under_way[lease.site] += 1
             if offer.picker is not queue.picker:
@@ -310,10 +311,7 @@ class Broker:
                 fence = lease.exit and self.membership.fenced and self.membership.fence(lease.exit, self.access.exits)
                 if not lease.valid or (fence and now > fence[1] + fence[0].ttl // 2):
                     lease.revoke()
-            for queue in list(self.allocator.all.values()):
-                if queue.waiters:
-                    queue.drop_impatient(now)
-                self.allocator.discard_if_idle(queue, now)
+            self.allocator.tidy(now)
             if monotonic() > swept + 60:
                 swept = monotonic()
                 self.replica.forget_expired()

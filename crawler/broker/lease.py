@@ -1,6 +1,7 @@
 """The right to send through one exit, and the pace that comes with it."""
 
 import asyncio
+from collections import deque
 from copy import copy
 from math import inf
 from time import monotonic
@@ -17,6 +18,10 @@ from crawler.proxies import Proxy
 _LATE = 25
 """A request that misses its moment by more milliseconds than this books another."""
 _BOOKINGS = 4
+_WINDOW, _FEWEST = 64, 8
+"""How many of a site's latest answers show its spread of latency, and how few will do."""
+_TAIL = 8
+"""A site's own slow answers are taken to reach up to this many times as far above its fastest as its median does."""
 
 
 class Need(NamedTuple):
@@ -35,6 +40,8 @@ class Need(NamedTuple):
     """Passes a site's pause; with `exit`, that exit's quarantine too."""
     schemes: tuple[str, ...] = ()
     """The kinds of proxy that the holder can speak to, if not all."""
+    silent: bool = False
+    """The site has let a request time out, and has answered none. Such needs share a small part of the exits."""
 
 
 class LeaseLost(CrawlerError):
@@ -53,19 +60,22 @@ class Latency:
 
     def __init__(self) -> None:
         self.fastest = inf
-        self._slow = 0.0
-        """Tracks the 95th percentile."""
+        self._latest: deque[int] = deque(maxlen=_WINDOW)
 
     def lateness(self, latency: int, interval: int) -> int:
         """How late a request on an open route may have reached the site.
 
-        The usual spread of latency is the site's own work, and counts for little. What is beyond it, or beyond a
-        third of the interval, may be a stall on the way there, which would bring the next request too close.
+        The usual spread of latency is the site's own work, and counts for little. What is beyond it may be a stall on
+        the way there, which would bring the next request too close. At a site that mostly answers about as fast as it
+        can, that is anything beyond a third of the interval, however often it happens.
         """
         self.fastest = min(latency, self.fastest + 1)
-        slow = self._slow or latency
-        self._slow = slow + max(1.0, slow / 20) * (0.95 if latency > slow else -0.05)
-        usual = min(slow, self.fastest + interval / 3)
+        if not interval:
+            return 0
+        known = sorted(self._latest) or [latency]
+        self._latest.append(latency)
+        spread = _TAIL * (known[len(known) // 2] - known[0]) if len(known) >= _FEWEST else 0
+        usual = min(known[len(known) * 19 // 20], self.fastest + max(interval / 3, spread))
         return int(max(min(latency - self.fastest, interval / 25), latency - usual))
 
 
@@ -107,7 +117,9 @@ class Lease:
             self.proxy = exit.proxy.with_session(self.token) if self.token else exit.proxy
         self.warm = bool(exit and self.picker and self.picker.is_warm(exit))
         """The exit has been serving this site."""
-        self.sent = self.latency = 0
+        self.sent = self.latency = self.granted = 0
+        self.expected_end = 0
+        """Until when its site has been charged for the exit."""
         self.new_route = bool(exit and self.picker and not self.picker.is_connected(exit, due))
         """This process has not used the exit for the site lately."""
         self.waited = 0.0

@@ -3,8 +3,9 @@
 The picker only believes that an exit is due. The store decides, and the picker learns from its answers.
 """
 
+from collections.abc import KeysView
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, filterfalse
 from math import inf
 
 from crawler.broker.exits import Exit
@@ -23,15 +24,20 @@ _Heap = list[tuple[int, int, Exit]]
 class Picker:
     """Orders the exits that one wait queue may use.
 
-    Each is untouched, out on offer or lease, or in one of three heaps by when it is due: warm (in use, with an open
-    connection), cold, or spare (slow or failing).
+    Each is untouched, out on offer or lease, passed over because another queue has it, or in one of three heaps by
+    when it is due: warm (in use, with an open connection), cold, or spare (slow or failing).
     """
 
-    def __init__(self, exits: list[Exit], start: float) -> None:
-        """Untouched exits are taken in order from `start`, a fraction that differs between processes."""
-        self.exits = exits
+    def __init__(self, exits: list[Exit], free: KeysView[Exit], start: float) -> None:
+        """`free` is a live view of those that no queue has.
+
+        Untouched exits are taken in order from `start`, a fraction that differs between processes.
+        """
+        self.exits, self._free = exits, free
         self._next = int(start * len(exits))
-        self._untouched = len(exits)
+        self._untouched = self._ahead = len(exits)
+        self._passed: dict[Exit, tuple[_Heap, int]] = {}
+        """With where each goes back to, once it is free."""
         self._warm: _Heap = []
         self._cold: _Heap = []
         self._spare: _Heap = []
@@ -68,22 +74,51 @@ class Picker:
         return exit, due
 
     def take(self, by: int) -> tuple[Exit, int] | None:
-        """The best exit that is due by then, and since when."""
+        """The best free exit that is due by then, and since when."""
+        if not self._free:
+            return None
+        for exit in self._passed.keys() & self._free:
+            heap, due = self._passed.pop(exit)
+            self._push(heap, exit, due)
         while self._first(self._warm) < by - _WARM_FOR:
             self.set_aside(*self._pop(self._warm))
-        if self._first(self._warm) <= by:
-            return self._pop(self._warm)
-        if self._untouched:
+        while self._first(self._warm) <= by:
+            if pick := self._pop_if_free(self._warm):
+                return pick
+        if self._untouched and (untouched := self._next_untouched()):
             self._untouched -= 1
+            return untouched, 0
+        while True:
+            cold, spare = self._first(self._cold), self._first(self._spare)
+            if min(cold, spare) > by:
+                return None
+            if pick := self._pop_if_free(self._cold if cold <= min(by, spare + _PROBATION) else self._spare):
+                return pick
+
+    def _pop_if_free(self, heap: _Heap) -> tuple[Exit, int] | None:
+        exit, due = self._pop(heap)
+        if exit in self._free:
+            return exit, due
+        self._passed[exit] = heap, due
+        return None
+
+    def _next_untouched(self) -> Exit | None:
+        while self._ahead:
+            self._ahead -= 1
             self._next = (self._next + 1) % len(self.exits)
-            return self.exits[self._next], 0
-        cold, spare = self._first(self._cold), self._first(self._spare)
-        if cold <= min(by, spare + _PROBATION):
-            return self._pop(self._cold)
-        return self._pop(self._spare) if spare <= by else None
+            if self.exits[self._next] in self._free:
+                return self.exits[self._next]
+        # Those that were taken when their turn came.
+        return next(filterfalse(self._tickets.__contains__, self._free), None)
+
+    @property
+    def wants_taken(self) -> bool:
+        """After `take` has found nothing: whether an exit that comes free might do."""
+        return bool(self._untouched or self._passed or not self._free)
 
     def next_due(self) -> float:
-        return 0 if self._untouched else min(map(self._first, (self._warm, self._cold, self._spare)))
+        """After `take` has found nothing: when it may find something, even if no exit comes free."""
+        return min(map(self._first, (self._warm, self._cold, self._spare))) if self._free else inf
 
     def put_back(self, exit: Exit, due: int) -> None:
         """It was not tried, or is only pausing."""

@@ -186,6 +186,8 @@ class PoolReplica:
         """By "JOB SITE", where JOB is the job's uid."""
         self.refusals = self._table("refused", tuple[str, ...])
         """By a digest of a URL: the ids of the exits that sessions have lost to it since it was last served."""
+        self.shortages = self._table("short", tuple[str, ...])
+        """By the uid of a job that has less than its share of the exits: the keys of some that others hold."""
         self.members = self._table("member", Member)
         self.signals = self._table("signal", str)
         """The note "sources" changes whenever the pool's lists do."""

@@ -59,17 +59,20 @@ class Rig:
         *words: object,
         settings: Mapping[str, object] = UNPACED,
         python: tuple[object, ...] = (sys.executable,),
+        job: str = JOB,
+        file: str = "spiders.py",
         **arguments: object,
     ) -> Child:
         """Start the product from its command line. Every setting that is not given has its default."""
-        command = [*python, "-m", "crawler", "run", f"{CONTENDERS / 'spiders.py'}:{spider}", *words]
-        command += ["--job", JOB, "--proxies", "proxies.txt", "-o", "items.jsonl", "--json"]
+        command = [*python, "-m", "crawler", "run", f"{CONTENDERS / file}:{spider}", *words]
+        command += ["--job", job, "-o", "items.jsonl" if job == JOB else f"{job}.jsonl", "--json"]
+        command += ["--proxies", "proxies.txt"] if self.sandbox.farm else []
         command += ["--redis", self.redis.url] if self.redis else []
         for name, value in {"url": self.sandbox.url, **arguments}.items():
             command += ["-a", f"{name}={value}"]
         for key, value in settings.items():
             command += ["--set", f"{key}={value}"]
-        return self.start("crawler", *command)
+        return self.start("crawler" if job == JOB else job, *command)
 
     def finish(self, child: Child, pages: int) -> None:
         """Wait for a crawl of products 1 to `pages`."""
@@ -99,11 +102,13 @@ def _is_right(item: dict[str, object]) -> bool:
 
 
 @contextmanager
-def open_rig(shop: Shop, store: str | None, proxies: int = PROXIES, keep_visits: bool = False) -> Iterator[Rig]:
+def open_rig(
+    shop: Shop | list[Shop], store: str | None, proxies: int = PROXIES, keep_visits: bool = False, tls: bool = True
+) -> Iterator[Rig]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crawler-bench-")))
         (folder / "crawler.toml").touch()
-        sandbox = stack.enter_context(Sandbox(shop, proxies, tls=True, keep_visits=keep_visits))
+        sandbox = stack.enter_context(Sandbox(shop, proxies, tls=tls, keep_visits=keep_visits))
         sandbox.write_proxies(folder / "proxies.txt")
         redis = RedisServer(folder) if store == "redis" else None
         if redis:

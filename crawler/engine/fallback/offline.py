@@ -35,8 +35,9 @@ def _workable(entries: list[Entry]) -> list[Entry]:
 class _LocalFrontier(Frontier):
     """The frontier of that second worker. Its store only keeps the work going; the results go to the journal."""
 
-    def __init__(self, job: Job, main: Frontier, member: str, settings: Settings, journal: Journal) -> None:
-        super().__init__(job, main.uid, member, settings, None, keep_alive=True)
+    def __init__(self, job: Job, main: Frontier, broker: Broker, settings: Settings, journal: Journal) -> None:
+        member, backlog = broker.membership.id, broker.allocator.backlog
+        super().__init__(job, main.uid, member, settings, None, keep_alive=True, backlog=backlog)
         self.known.take_from(main.known)
         self._journal = journal
 
@@ -171,7 +172,7 @@ class Fallback:
             on_write=lambda write: journal.add_note(write, main.clock.now()),
         )
         broker.allocator.add_gate(lambda need: inf if monotonic() < until else 0)
-        frontier = _LocalFrontier(job, self._frontier, self._node.member, settings, journal)
+        frontier = _LocalFrontier(job, self._frontier, broker, settings, journal)
         downloader = Downloader(
             broker,
             self._downloader.sender,

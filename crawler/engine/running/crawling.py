@@ -52,7 +52,7 @@ async def crawl_job(launch: Launch, stopper: Stopper) -> str:
         broker = Broker(
             launch.pool, node, uid, settings, capacity=settings.engine.concurrency, window=window, clock=clock
         )
-        frontier = Frontier(launch.job, uid, node.member, settings, stats, keep_alive)
+        frontier = Frontier(launch.job, uid, node.member, settings, stats, keep_alive, broker.allocator.backlog)
         ending = Closing(frontier, settings)
         callbacks = CallbackRunner(spider, hooks, stats, ending)
         downloader = Downloader(

@@ -10,7 +10,7 @@ from crawler.base.aio import Alarm, persist, together
 from crawler.base.errors import CrawlerError, StoreUnavailable
 from crawler.base.logs import get_logger
 from crawler.broker import Lifeline
-from crawler.engine.working.lanes import Lanes, Ticket
+from crawler.engine.working.lanes import Backlog, Lanes, Ticket
 from crawler.reports.stats import Stats
 from crawler.settings import Settings
 from crawler.store.job import Claim, Commit, End, Entry, Job, JobBatch, JobReply, Receipt
@@ -56,7 +56,14 @@ class Frontier:
     """Exchanges batches with the job in one loop. Commits and start requests go out; claims come back."""
 
     def __init__(
-        self, job: Job, uid: str, member: str, settings: Settings, stats: Stats | None, keep_alive: bool
+        self,
+        job: Job,
+        uid: str,
+        member: str,
+        settings: Settings,
+        stats: Stats | None,
+        keep_alive: bool,
+        backlog: Backlog,
     ) -> None:
         self.job, self.uid = job, uid
         self.lifeline = Lifeline(
@@ -74,7 +81,7 @@ class Frontier:
         self._claimed: asyncio.Queue[list[Ticket]] = asyncio.Queue()
         self._listeners: list[Callable[[JobBatch, JobReply], None]] = []
         self._alarm = Alarm()
-        self.lanes = Lanes(settings.engine.concurrency, self._alarm.ring)
+        self.lanes = Lanes(settings.engine.concurrency, backlog, self._alarm.ring)
         self._member, self._settings, self._stats = member, settings, stats
         self._hold = int(max(5.0, settings.cluster.lease_ttl) * 1000) if keep_alive else 0
         self._commits: deque[tuple[Commit, OnReceipt | None]] = deque()

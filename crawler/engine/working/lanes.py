@@ -3,7 +3,9 @@
 A lane is the job's queue of the requests that need one kind of exit to one site.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from math import ceil, inf
 from time import monotonic
 from typing import Literal
@@ -20,10 +22,13 @@ _AT_HAND = 4
 _MOST_STALLED = 2000
 _TURN = 32
 """Claims from one lane before the next has its turn; its connections are warm meanwhile."""
+_FEWEST_WAITING = 20
 _PAUSE = 0.3
 _MOST_PER_BATCH = 250
 
 Stage = Literal["fresh", "stalled", "active"]
+Backlog = Callable[[str | None, str | None], int]
+"""For a tier and a country: how many sites are already waiting for a free exit or slot."""
 
 
 def lane_of(need: Need, request: Request) -> str:
@@ -50,10 +55,12 @@ def is_session_lane(lane: str) -> bool:
 class Lane:
     """How many of one lane's requests this process holds, at each stage, and whether the store has more."""
 
-    __slots__ = ("active", "filled", "fresh", "name", "paused_until", "stalled", "turn")
+    __slots__ = ("active", "filled", "fresh", "kind", "name", "paused_until", "stalled", "turn")
 
     def __init__(self, name: str) -> None:
         self.name = name
+        tier, country, _ = name.split("|", 2)
+        self.kind = (tier or None, country or None)
         self.filled = False
         self.fresh = self.stalled = self.active = self.turn = 0
         self.paused_until = 0.0
@@ -93,15 +100,17 @@ class Ticket(Listener):
 class Lanes:
     """Shares this process's `engine.concurrency` slots among the lanes."""
 
-    def __init__(self, concurrency: int, on_room: Callable[[], None]) -> None:
+    def __init__(self, concurrency: int, backlog: Backlog, on_room: Callable[[], None]) -> None:
         self.all: dict[str, Lane] = {}
         """Those that have requests in the store or in this process."""
         self.shunned: dict[str, str] = {}
         """Those that this process cannot serve, and why."""
         self.fresh = self.stalled = self.active = 0
-        self._concurrency, self._on_room = concurrency, on_room
+        self._concurrency, self._backlog, self._on_room = concurrency, backlog, on_room
         self._open: dict[str, Lane] = {}
-        """Those that may be worth asking, in turn."""
+        """Those that are having their turn, and may be worth asking."""
+        self._unbegun: defaultdict[tuple[str | None, str | None], dict[str, Lane]] = defaultdict(dict)
+        """By kind, those that wait for a turn. With many sites, to open all at once would only make all wait."""
         self._paused: dict[str, Lane] = {}
 
     @property
@@ -110,7 +119,7 @@ class Lanes:
 
     @property
     def wanting(self) -> bool:
-        return self.room > 0 and bool(self._open)
+        return self.room > 0 and (bool(self._open) or any(self._unbegun.values()))
 
     @property
     def next_wake(self) -> float:
@@ -132,15 +141,13 @@ class Lanes:
     def admit(self, claim: Claim) -> Ticket:
         lane = self._lane(claim.lane)
         lane.turn += 1
-        if lane.turn >= _TURN:
-            lane.turn = 0
-            self._open.pop(lane.name, None)
         return Ticket(self, lane, claim)
 
     def pause(self, lane: Lane) -> None:
         if not lane.name.endswith(BOUND):
             lane.paused_until = monotonic() + _PAUSE
             self._paused[lane.name] = lane
+            lane.turn = 0
 
     def shun(self, lane: Lane, why: str) -> None:
         if why not in self.shunned.values():
@@ -162,7 +169,7 @@ class Lanes:
                 self.stalled += step
         ticket.stage = stage
         self._review(lane)
-        if stage != "fresh" and self._open and self.room > 0:
+        if stage != "fresh" and self.wanting:
             self._on_room()
 
     def _wanted(self, lane: Lane) -> int:
@@ -174,12 +181,18 @@ class Lanes:
         return at_hand - lane.stalled - lane.fresh if lane.stalled else at_hand + lane.active - lane.fresh
 
     def _review(self, lane: Lane) -> None:
-        if lane.filled and lane.name not in self._paused and lane.name not in self.shunned and self._wanted(lane) > 0:
-            self._open[lane.name] = lane
+        name, unbegun, busy = lane.name, self._unbegun[lane.kind], lane.fresh or lane.stalled or lane.active
+        if not (lane.filled and name not in self._paused and name not in self.shunned and self._wanted(lane) > 0):
+            self._open.pop(name, None)
+            unbegun.pop(name, None)
+            if not (lane.filled or busy) and self.all.get(name) is lane:
+                del self.all[name]
+        elif 0 < lane.turn < _TURN or name.endswith(BOUND):
+            unbegun.pop(name, None)
+            self._open[name] = lane
         else:
-            self._open.pop(lane.name, None)
-            if not (lane.filled or lane.fresh or lane.stalled or lane.active) and self.all.get(lane.name) is lane:
-                del self.all[lane.name]
+            self._open.pop(name, None)
+            unbegun[name] = lane
 
     def end_cooldowns(self) -> None:
         for lane in [lane for lane in self._paused.values() if lane.paused_until <= monotonic()]:
@@ -193,7 +206,7 @@ class Lanes:
         # First each lane's even part. What is left may go to any, short of a reserve for the lanes that are quick.
         even = ceil(self._concurrency / max(1, len(self.all)))
         for most in (even, max(even, self._concurrency * 3 // 4)):
-            for name, lane in self._open.items():
+            for name, lane in chain(self._open.items(), *self._newcomers()):
                 if room <= 0:
                     return list(asks.items())
                 asked = asks.get(name, 0)
@@ -201,6 +214,13 @@ class Lanes:
                 more = min(due, self._wanted(lane) - asked)
                 if more > 0:
                     asks[name] = asked + more
+                    if lane.turn >= _TURN:
+                        lane.turn = 0
                     # A flowing lane will want the rest of its part in a moment, and a slow one would keep it.
                     room -= due if most == even and not lane.stalled else more
         return list(asks.items())
+
+    def _newcomers(self) -> Iterator[Iterator[tuple[str, Lane]]]:
+        """For each kind, the lanes to open: enough that a freed exit or slot always finds a site waiting."""
+        for kind, lanes in self._unbegun.items():
+            yield islice(lanes.items(), max(0, max(_FEWEST_WAITING, self._concurrency) - self._backlog(*kind)))
