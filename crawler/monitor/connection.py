@@ -6,6 +6,8 @@ from crawler.store.sqlite import SqliteStore
 
 
 class Connection:
+    """Opens the store when it is first needed, and again if the embedded store's file has been replaced."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._path = None if settings.redis.url else embedded_path(settings)
@@ -14,7 +16,7 @@ class Connection:
 
     async def store(self) -> Store:
         """The embedded store's file is never created: an empty store stands in until a run makes it."""
-        inode = self._look()
+        inode = self._current_inode()
         if inode != self._inode:
             await self.aclose()
         if not self._store:
@@ -26,7 +28,7 @@ class Connection:
             self._inode = inode
         return self._store
 
-    def _look(self) -> int | None:
+    def _current_inode(self) -> int | None:
         """Tells apart the files that have had the store's name."""
         try:
             return self._path.stat().st_ino if self._path else None

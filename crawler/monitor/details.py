@@ -10,9 +10,9 @@ from msgspec import Struct, msgpack
 
 from crawler.base.logs import scrub
 from crawler.monitor.jobs import read_group
-from crawler.reports.failure_kinds import Kind, by_kind
+from crawler.reports.failure_kinds import FailureKind, by_kind
 from crawler.reports.records import FailedRequest, KeptPage, Pulse, failed_requests
-from crawler.reports.trend import Stretch
+from crawler.reports.trend import Period
 from crawler.store import Job
 from crawler.web import Response
 
@@ -23,7 +23,7 @@ _MOST_TEXT = 500
 
 
 class Point(Struct):
-    """The rates, a second, over the stretch that ends at this time."""
+    """A point on the charts: the rates, a second, over the period that ends at this time."""
 
     at: float
     pages: float
@@ -36,13 +36,15 @@ class Point(Struct):
 
 
 class Failure(Struct):
+    """One failed request, as the page lists it."""
+
     at: float
     url: str
     reason: str
     status: int | None
 
 
-class KindView(Struct):
+class FailureKindView(Struct):
     """Requests that failed for one cause."""
 
     key: str
@@ -53,10 +55,12 @@ class KindView(Struct):
 
 
 class Failures(Struct):
+    """A summary of a job's failed requests: the commonest kinds, and the latest few."""
+
     reasons: dict[str, int]
     """The commonest kinds, by name."""
     latest: list[Failure]
-    kinds: list[KindView]
+    kinds: list[FailureKindView]
 
 
 class FailureList:
@@ -70,13 +74,18 @@ class FailureList:
         return cls(await failed_requests(job))
 
     @cached_property
-    def _kinds(self) -> list[Kind]:
+    def _kinds(self) -> list[FailureKind]:
         return by_kind(self.requests)
 
     @cached_property
     def summary(self) -> Failures:
         kinds = [
-            KindView(_tidy(kind.key), _tidy(kind.name), len(kind.requests), _tidy(kind.requests[0].reason))
+            FailureKindView(
+                _for_display(kind.key),
+                _for_display(kind.name),
+                len(kind.requests),
+                _for_display(kind.requests[0].reason),
+            )
             for kind in self._kinds[:_MOST_KINDS]
         ]
         reasons: Counter[str] = Counter()
@@ -88,9 +97,11 @@ class FailureList:
         """How many are of the kind with this key, or of any; and some of them."""
         found = self.requests
         if key:
-            found = next((kind.requests for kind in self._kinds if _tidy(kind.key) == key), [])
+            found = next((kind.requests for kind in self._kinds if _for_display(kind.key) == key), [])
         shown = found[offset : offset + limit]
-        return len(found), [Failure(one.at / 1000, _tidy(one.url), _tidy(one.reason), one.status) for one in shown]
+        return len(found), [
+            Failure(one.at / 1000, _for_display(one.url), _for_display(one.reason), one.status) for one in shown
+        ]
 
 
 class Refusal(Struct):
@@ -111,14 +122,14 @@ def history(pulses: list[Pulse]) -> list[Point]:
 
 
 def _between(old: Pulse, new: Pulse) -> Point:
-    stretch = Stretch.between(old, new)
+    period = Period.between(old, new)
     return Point(
         at=new.at / 1000,
-        pages=stretch.ended / stretch.seconds,
-        items=max(0, new.items - old.items) / stretch.seconds,
-        attempts=stretch.attempts / stretch.seconds,
-        success=stretch.success,
-        banned=(new.banned - old.banned) / stretch.attempts if stretch.attempts else None,
+        pages=period.ended / period.seconds,
+        items=max(0, new.items - old.items) / period.seconds,
+        attempts=period.attempts / period.seconds,
+        success=period.success,
+        banned=(new.banned - old.banned) / period.attempts if period.attempts else None,
         nodes=new.nodes,
     )
 
@@ -126,7 +137,7 @@ def _between(old: Pulse, new: Pulse) -> Point:
 async def read_refusals(job: Job) -> list[Refusal]:
     pages = await read_group(job, "pages", KeptPage)
     return [
-        Refusal(key, page.at / 1000, _tidy(page.url), page.status, _tidy(page.reason), page.exit)
+        Refusal(key, page.at / 1000, _for_display(page.url), page.status, _for_display(page.reason), page.exit)
         for key, page in sorted(pages.items())
     ]
 
@@ -139,5 +150,5 @@ async def read_kept_page(job: Job, key: str) -> str | None:
     return scrub(Response(page.url, body=page.body).text)
 
 
-def _tidy(text: str) -> str:
+def _for_display(text: str) -> str:
     return scrub(text)[:_MOST_TEXT]

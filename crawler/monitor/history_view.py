@@ -21,7 +21,10 @@ _LONGEST_VALUE = 300
 
 
 class HistoryView:
-    """Opens the history anew for each request, in a thread, so that it never holds a file that a run is writing."""
+    """Answers the requests of the history page.
+
+    It opens the history anew for each, in a thread, so that it never holds a file that a run is writing.
+    """
 
     def __init__(self, target: str, state_dir: Path) -> None:
         self._target, self._state_dir = target, state_dir

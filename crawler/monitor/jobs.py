@@ -12,7 +12,7 @@ from crawler.reports.advice import Advice
 from crawler.reports.diagnosis import diagnose, is_alive
 from crawler.reports.ending import check_findings
 from crawler.reports.records import GOOD, Event, FailedRequest, NodeReport, Outcome, Pulse, by_name, costs, info_of
-from crawler.reports.trend import Stretch, lately
+from crawler.reports.trend import Period, recent_period
 from crawler.store import Job
 from crawler.store.job import JobState, NoteGroup
 
@@ -22,11 +22,13 @@ NodeState = Literal["running", "fallback", "lost", "left"]
 NODE_STATES: tuple[NodeState, ...] = get_args(NodeState)
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
-_LATELY = 30_000
+_RECENT_MS = 30_000
 _MOST_EVENTS = 50
 
 
-class Notes(NamedTuple):
+class JobNotes(NamedTuple):
+    """What a job's processes have noted in the store, decoded."""
+
     reports: dict[str, NodeReport]
     events: list[Event]
     pulses: list[Pulse]
@@ -35,6 +37,8 @@ class Notes(NamedTuple):
 
 
 class NodeView(Struct):
+    """One process of a job. Its rate, load, CPU and memory are zero once it has stopped."""
+
     name: str
     state: NodeState
     started: float
@@ -53,6 +57,8 @@ class NodeView(Struct):
 
 
 class EventView(Struct):
+    """A change in a job's nodes, as it is shown."""
+
     at: float
     node: str
     kind: str
@@ -60,6 +66,8 @@ class EventView(Struct):
 
 
 class FindingView(Struct):
+    """A `Finding` as it is shown, with its level and with no secrets."""
+
     code: str
     level: str
     text: str
@@ -77,7 +85,7 @@ class Traffic(Struct):
 
 
 class JobView(Struct):
-    """Times are Unix seconds on the store's clock."""
+    """All that `status`, the page and /metrics show of one job. Times are Unix seconds on the store's clock."""
 
     name: str
     spider: str
@@ -116,7 +124,7 @@ class JobView(Struct):
     diagnosis: list[FindingView]
     nodes: list[NodeView]
     events: list[EventView]
-    recent: Stretch
+    recent: Period
     """The last 30 s of work; for a job that is over, all of it."""
     abandoned: int | None
     """Requests that a job left undone when it ended. None once they have expired uncounted."""
@@ -137,14 +145,14 @@ async def read_pulses(job: Job) -> list[Pulse]:
     return sorted((await read_group(job, "pulse", Pulse)).values(), key=attrgetter("at"))
 
 
-async def read_notes(job: Job, pulses: bool) -> Notes:
+async def read_notes(job: Job, pulses: bool) -> JobNotes:
     events = sorted((await read_group(job, "events", Event)).values(), key=attrgetter("at"))
-    return Notes(await read_group(job, "nodes", NodeReport), events, await read_pulses(job) if pulses else [])
+    return JobNotes(await read_group(job, "nodes", NodeReport), events, await read_pulses(job) if pulses else [])
 
 
 def view_job(
     state: JobState,
-    notes: Notes,
+    notes: JobNotes,
     fenced: Collection[str] = (),
     failures: Sequence[FailedRequest] = (),
     flags: Sequence[str] = (),
@@ -201,13 +209,13 @@ def view_job(
         diagnosis=[FindingView(f.code, f.level, scrub(f.text), f.remedy, f.site) for f in findings],
         nodes=nodes,
         events=[EventView(e.at / 1000, e.node, e.kind, scrub(e.detail)) for e in notes.events[-_MOST_EVENTS:]],
-        recent=lately(state, notes.pulses),
+        recent=recent_period(state, notes.pulses),
         abandoned=_abandoned(state, notes),
         commands={"failed": advice.jobs("failed", "--traceback"), "retry": advice.jobs("retry"), "run": advice.run()},
     )
 
 
-def _abandoned(state: JobState, notes: Notes) -> int | None:
+def _abandoned(state: JobState, notes: JobNotes) -> int | None:
     if not state.over:
         return 0
     # The queue expires together with the nodes' reports.
@@ -217,9 +225,9 @@ def _abandoned(state: JobState, notes: Notes) -> int | None:
 
 def _pace(state: JobState, pulses: list[Pulse]) -> float:
     """Pages a second, from the oldest recent pulse until now."""
-    recent = (pulse for pulse in pulses if state.now - _LATELY <= pulse.at <= state.now - 1000)
+    recent = (pulse for pulse in pulses if state.now - _RECENT_MS <= pulse.at <= state.now - 1000)
     since, pages = next(((pulse.at, pulse.pages) for pulse in recent), (state.created, 0))
-    if since < state.now - _LATELY or since >= state.now:
+    if since < state.now - _RECENT_MS or since >= state.now:
         return 0
     return max(0, state.done + state.failed - pages) * 1000 / (state.now - since)
 
@@ -239,12 +247,12 @@ def _traffic(counters: dict[str, int]) -> list[Traffic]:
 
 def _view_node(name: str, report: NodeReport, state: JobState, fenced: Collection[str]) -> NodeView:
     alive = is_alive(report, state)
-    standing: NodeState = report.state
+    node_state: NodeState = report.state
     if report.state == "running" and not alive:
-        standing = "fallback" if report.member in fenced else "lost"
+        node_state = "fallback" if report.member in fenced else "lost"
     return NodeView(
         name=name,
-        state=standing,
+        state=node_state,
         started=report.started / 1000,
         silent_for=max(0, state.now - report.at) / 1000,
         attempts=report.attempts,

@@ -62,6 +62,8 @@ HELP = {
 
 
 class _Families(Collector):
+    """Gathers samples into Prometheus's metric families. A name that ends in `_total` is a counter."""
+
     def __init__(self) -> None:
         self._families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
 

@@ -11,12 +11,12 @@ from crawler.store import Pool
 ExitState = Literal["free", "leased", "session", "quarantined", "dead"]
 EXIT_STATES: tuple[ExitState, ...] = get_args(ExitState)
 
-_BOARD_LIFE = 60.0
+_REPLICA_SECONDS = 60.0
 """A store that loses its data does not say so, so the copy of its notes is made anew this often."""
 
 
-class Lists:
-    """A pool's lists, indexed once, since they seldom change and may be long."""
+class ProxyIndex:
+    """A pool's proxy lists, indexed once, since they seldom change and may be long."""
 
     def __init__(self, sources: dict[str, bytes]) -> None:
         self.exits = Exits(sources)
@@ -31,26 +31,28 @@ class Lists:
         """How many exits have each tier, country and list of sites."""
 
 
-class Recent(NamedTuple):
-    """An exit's latest requests."""
+class RecentRequests(NamedTuple):
+    """How an exit's latest requests went."""
 
-    kept: bytes
+    samples: bytes
     requests: int
     good: int
     latency: int
     """The median."""
 
     @classmethod
-    def of(cls, kept: bytes) -> "Recent":
-        latencies, successes = zip(*decode_samples(kept), strict=True)
-        return cls(kept, len(latencies), sum(successes), sorted(latencies)[len(latencies) // 2])
+    def of(cls, samples: bytes) -> "RecentRequests":
+        latencies, successes = zip(*decode_samples(samples), strict=True)
+        return cls(samples, len(latencies), sum(successes), sorted(latencies)[len(latencies) // 2])
 
 
 @dataclass(frozen=True)
-class Census:
+class PoolSnapshot:
+    """One pool at one moment: its exits, and which of them are leased, held by a session, refused or dead."""
+
     name: str
     now: int
-    lists: Lists
+    index: ProxyIndex
     members: int
     fenced: set[str]
     """Silent members that may be at work on their share."""
@@ -62,7 +64,7 @@ class Census:
     """A session's sites, by key."""
     dead: dict[str, Cooldown]
     """By the exit's id. It stays dead after its cooldown, until a request through it succeeds."""
-    recent: dict[str, Recent]
+    recent: dict[str, RecentRequests]
     """By the exit's id."""
     slowdowns: dict[str, float]
     """For each site that was asked for anything lately."""
@@ -81,51 +83,53 @@ class Census:
         bans = [ban.until for name, ban in self.bans.get(key, {}).items() if site in (None, name)]
         ends = [min(bans)] if bans else []
         if dead:
-            ends.append(min(self.dead[exit.id].until for exit in self.lists.exits.with_key(key)))
+            ends.append(min(self.dead[exit.id].until for exit in self.index.exits.with_key(key)))
         return max(ends, default=None)
 
 
 class PoolWatcher:
-    """Reads only the notes that changed, and the lists only if they did."""
+    """Takes snapshots of one pool. It reads only the notes that changed, and the lists only if they did."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._replica, self._copied = PoolReplica(), monotonic()
         self._signal: str | None = None
-        self._lists = Lists({})
-        self._recent: dict[str, Recent] = {}
+        self._index = ProxyIndex({})
+        self._recent: dict[str, RecentRequests] = {}
 
-    async def census(self) -> Census:
-        if monotonic() - self._copied > _BOARD_LIFE:
+    async def snapshot(self) -> PoolSnapshot:
+        if monotonic() - self._copied > _REPLICA_SECONDS:
             self._replica, self._copied = PoolReplica(), monotonic()
         replica = self._replica
         await replica.sync(self._pool)
         signal = replica.signals.get("sources")
         if signal is None or signal != self._signal:
-            self._lists, self._signal = Lists(await self._pool.sources()), signal
+            self._index, self._signal = ProxyIndex(await self._pool.sources()), signal
         state = await self._pool.read()
-        lists, now, ids = self._lists, state.now, self._lists.exits.by_id
-        self._recent = {id: self._summary(id, kept) for id, kept in state.samples.items() if kept and id in ids}
+        index, now, ids = self._index, state.now, self._index.exits.by_id
+        self._recent = {
+            id: self._summary(id, samples) for id, samples in state.samples.items() if samples and id in ids
+        }
         bans: dict[str, dict[str, Cooldown]] = {}
-        for name, rest in replica.bans.items():
+        for name, cooldown in replica.bans.items():
             key, _, site = name.partition(" ")
-            if rest.until > now and key in lists.by_key:
-                bans.setdefault(key, {})[site] = rest
+            if cooldown.until > now and key in index.by_key:
+                bans.setdefault(key, {})[site] = cooldown
         silent = [(id, member, replica.silent[id]) for id, member in replica.members.items() if id in replica.silent]
-        return Census(
+        return PoolSnapshot(
             name=self._pool.name,
             now=now,
-            lists=lists,
+            index=index,
             members=sum(until > now for until in state.members.values()),
             fenced={id for id, member, since in silent if fence_end(member, since) > now},
-            leases={key: site for key, (_, site) in state.leases.items() if key in lists.by_key},
+            leases={key: site for key, (_, site) in state.leases.items() if key in index.by_key},
             bans=bans,
-            bound={key: b.sites for key, b in replica.bindings.items() if b.until > now and key in lists.by_key},
-            dead={id: rest for id, rest in replica.dead.items() if id in ids},
+            bound={key: b.sites for key, b in replica.bindings.items() if b.until > now and key in index.by_key},
+            dead={id: cooldown for id, cooldown in replica.dead.items() if id in ids},
             recent=self._recent,
             slowdowns={site: slowdown(pace, now) for site, pace in replica.paces.items()},
         )
 
-    def _summary(self, id: str, kept: bytes) -> Recent:
+    def _summary(self, id: str, samples: bytes) -> RecentRequests:
         known = self._recent.get(id)
-        return known if known and known.kept == kept else Recent.of(kept)
+        return known if known and known.samples == samples else RecentRequests.of(samples)

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from crawler.monitor.pool_snapshot import EXIT_STATES, Census, ExitState
+from crawler.monitor.pool_snapshot import EXIT_STATES, ExitState, PoolSnapshot
 
 MOST_SITES = 50
-"""A broad crawl meets any number of sites. Those with the most exits in use or resting are shown."""
+"""A broad crawl meets any number of sites. Those with the most exits in use or out are shown."""
 _MOST_REASONS = 20
 
 
-class Tally(Struct):
+class ExitCounts(Struct):
     """Exits by state. Proxies that share an IP are one exit, and each slot of a gateway is one."""
 
     total: int
@@ -22,20 +22,24 @@ class Tally(Struct):
     dead: int
 
     @classmethod
-    def of(cls, states: Counter[ExitState]) -> "Tally":
+    def of(cls, states: Counter[ExitState]) -> "ExitCounts":
         return cls(states.total(), *(states[state] for state in EXIT_STATES))
 
 
-class Group(Struct):
+class GroupView(Struct):
+    """The exits of one tier and country."""
+
     tier: str
     country: str
-    exits: Tally
+    exits: ExitCounts
     next_back: float | None
 
 
 class SiteView(Struct):
+    """A pool's exits as they stand with one site."""
+
     site: str
-    exits: Tally
+    exits: ExitCounts
     """Those that may serve the site; quarantined means by this site."""
     next_back: float | None
     """Seconds until the next exit that is out may be used again; 0 if only dead ones are out, and all are due a try."""
@@ -43,11 +47,13 @@ class SiteView(Struct):
 
 
 class PoolView(Struct):
+    """A pool's totals, as `status`, the page and /metrics show them."""
+
     name: str
     proxies: int
-    exits: Tally
+    exits: ExitCounts
     """Quarantined means by at least one site."""
-    groups: list[Group]
+    groups: list[GroupView]
     sites: list[SiteView]
     quarantine_reasons: dict[str, int]
     members: int
@@ -57,61 +63,61 @@ class PoolView(Struct):
     """The part of the exits that is leased."""
 
 
-def view_pool(census: Census) -> PoolView:
-    lists, busy = census.lists, _not_free(census)
+def view_pool(snapshot: PoolSnapshot) -> PoolView:
+    index, busy = snapshot.index, _not_free(snapshot)
     groups: dict[tuple[str, str], Counter[ExitState]] = defaultdict(Counter)
     ends: dict[tuple[str, str], list[int | None]] = defaultdict(list)
-    for (tier, country, _), count in lists.kinds.items():
+    for (tier, country, _), count in index.kinds.items():
         groups[tier, country]["free"] += count
     for key, dead in busy.items():
-        proxy = lists.by_key[key].proxy
+        proxy = index.by_key[key].proxy
         kind = (proxy.tier, proxy.country or "")
-        ends[kind].append(census.back_at(key, dead))
+        ends[kind].append(snapshot.back_at(key, dead))
         states = groups[kind]
         states["free"] -= 1
-        states[census.state_of(key, dead)] += 1
-    reasons = Counter(rest.reason for rests in census.bans.values() for rest in rests.values())
-    requests = sum(recent.requests for recent in census.recent.values())
+        states[snapshot.state_of(key, dead)] += 1
+    reasons = Counter(cooldown.reason for cooldowns in snapshot.bans.values() for cooldown in cooldowns.values())
+    requests = sum(recent.requests for recent in snapshot.recent.values())
     return PoolView(
-        name=census.name,
-        proxies=len(lists.slots),
-        exits=Tally.of(sum(groups.values(), Counter())),
+        name=snapshot.name,
+        proxies=len(index.slots),
+        exits=ExitCounts.of(sum(groups.values(), Counter())),
         groups=[
-            Group(*kind, Tally.of(states), _next_back(ends[kind], census.now))
+            GroupView(*kind, ExitCounts.of(states), _next_back(ends[kind], snapshot.now))
             for kind, states in sorted(groups.items())
         ],
-        sites=[_view_site(census, site, busy) for site in _sites(census)],
+        sites=[_view_site(snapshot, site, busy) for site in _sites(snapshot)],
         quarantine_reasons=dict(reasons.most_common(_MOST_REASONS)),
-        members=census.members,
-        success=sum(recent.good for recent in census.recent.values()) / requests if requests else None,
-        load=len(census.leases) / len(lists.by_key) if lists.by_key else None,
+        members=snapshot.members,
+        success=sum(recent.good for recent in snapshot.recent.values()) / requests if requests else None,
+        load=len(snapshot.leases) / len(index.by_key) if index.by_key else None,
     )
 
 
-def _not_free(census: Census) -> dict[str, bool]:
+def _not_free(snapshot: PoolSnapshot) -> dict[str, bool]:
     """Whether each exit that is not free is dead. The free ones, most of a large pool, are never visited."""
-    exits = census.lists.exits
-    dying = {exits.by_id[id].key for id in census.dead}
-    dead = {key: True for key in dying if all(exit.id in census.dead for exit in exits.with_key(key))}
-    return dict.fromkeys((*census.bans, *census.bound, *census.leases), False) | dead
+    exits = snapshot.index.exits
+    dying = {exits.by_id[id].key for id in snapshot.dead}
+    dead = {key: True for key in dying if all(exit.id in snapshot.dead for exit in exits.with_key(key))}
+    return dict.fromkeys((*snapshot.bans, *snapshot.bound, *snapshot.leases), False) | dead
 
 
-def _sites(census: Census) -> list[str]:
-    weights = Counter(dict.fromkeys(sorted(census.slowdowns), 0))
-    weights.update(site for rests in census.bans.values() for site in rests)
-    weights.update(site for sites in census.bound.values() for site in sites)
-    weights.update(census.leases.values())
+def _sites(snapshot: PoolSnapshot) -> list[str]:
+    weights = Counter(dict.fromkeys(sorted(snapshot.slowdowns), 0))
+    weights.update(site for cooldowns in snapshot.bans.values() for site in cooldowns)
+    weights.update(site for sites in snapshot.bound.values() for site in sites)
+    weights.update(snapshot.leases.values())
     return sorted(site for site, _ in weights.most_common(MOST_SITES))
 
 
-def _view_site(census: Census, site: str, busy: dict[str, bool]) -> SiteView:
-    lists = census.lists
-    serving = [key for key in busy if lists.exits.serves(lists.by_key[key], site)]
-    states = Counter(census.state_of(key, busy[key], site) for key in serving)
-    total = sum(count for (_, _, sites), count in lists.kinds.items() if not sites or site in sites)
+def _view_site(snapshot: PoolSnapshot, site: str, busy: dict[str, bool]) -> SiteView:
+    index = snapshot.index
+    serving = [key for key in busy if index.exits.serves(index.by_key[key], site)]
+    states = Counter(snapshot.state_of(key, busy[key], site) for key in serving)
+    total = sum(count for (_, _, sites), count in index.kinds.items() if not sites or site in sites)
     states["free"] += total - len(serving)
-    back = _next_back([census.back_at(key, busy[key], site) for key in serving], census.now)
-    return SiteView(site, Tally.of(states), back, census.slowdowns.get(site, 1.0))
+    back = _next_back([snapshot.back_at(key, busy[key], site) for key in serving], snapshot.now)
+    return SiteView(site, ExitCounts.of(states), back, snapshot.slowdowns.get(site, 1.0))
 
 
 def _next_back(ends: list[int | None], now: int) -> float | None:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from crawler.broker import Exit
-from crawler.monitor.pool_snapshot import Census, ExitState, PoolWatcher, Recent
+from crawler.monitor.pool_snapshot import ExitState, PoolSnapshot, PoolWatcher, RecentRequests
 from crawler.store import Store
 
 SORT_KEYS = ("label", "tier", "country", "state", "back_in", "requests", "success", "latency_ms")
@@ -16,6 +16,8 @@ _BEST_FIRST: tuple[ExitState, ...] = ("session", "leased", "free", "quarantined"
 
 
 class Quarantine(Struct, gc=False):
+    """One site's quarantine of a proxy. `strikes` counts those in a row."""
+
     site: str
     reason: str
     seconds_left: float
@@ -23,6 +25,8 @@ class Quarantine(Struct, gc=False):
 
 
 class ProxyRow(Struct, gc=False):
+    """One proxy, as the page's table and `proxies list` show it."""
+
     label: str
     id: str
     scheme: str
@@ -49,15 +53,15 @@ class ProxyRow(Struct, gc=False):
 
 async def proxy_rows(store: Store, pool_name: str) -> list[dict[str, Any]]:
     """A `ProxyRow` for each proxy of a pool, fit for JSON."""
-    rows = list(rows_of(await PoolWatcher(store.pool(pool_name)).census()))
+    rows = list(rows_of(await PoolWatcher(store.pool(pool_name)).snapshot()))
     return json.decode(json.encode(rows), type=list[dict[str, Any]])
 
 
-def rows_of(census: Census) -> Iterator[ProxyRow]:
+def rows_of(snapshot: PoolSnapshot) -> Iterator[ProxyRow]:
     """In the order of the lists."""
-    for id, slots in census.lists.slots.items():
+    for id, slots in snapshot.index.slots.items():
         first, proxy = slots[0], slots[0].proxy
-        states = [census.state_of(exit.key, exit.id in census.dead) for exit in slots]
+        states = [snapshot.state_of(exit.key, exit.id in snapshot.dead) for exit in slots]
         row = ProxyRow(
             label=proxy.label,
             id=id,
@@ -67,27 +71,32 @@ def rows_of(census: Census) -> Iterator[ProxyRow]:
             sites=proxy.sites,
             slots=proxy.slots,
             exit_ip=proxy.exit_ip if first.key == first.id else first.key,
-            source=census.lists.source[id],
+            source=snapshot.index.source[id],
             state=min(states, key=_BEST_FIRST.index),
         )
-        _add_rests(row, slots, census)
-        if recents := [census.recent[exit.id] for exit in slots if exit.id in census.recent]:
-            recent = recents[0] if len(recents) == 1 else Recent.of(b"".join(each.kept for each in recents))
+        _add_cooldowns(row, slots, snapshot)
+        if recents := [snapshot.recent[exit.id] for exit in slots if exit.id in snapshot.recent]:
+            recent = recents[0] if len(recents) == 1 else RecentRequests.of(b"".join(each.samples for each in recents))
             row.requests, row.success, row.latency_ms = recent.requests, recent.good / recent.requests, recent.latency
         yield row
 
 
-def _add_rests(row: ProxyRow, slots: list[Exit], census: Census) -> None:
-    bans = {site: rest for exit in slots if exit.key in census.bans for site, rest in census.bans[exit.key].items()}
-    deaths = [census.dead[exit.id] for exit in slots if exit.id in census.dead]
+def _add_cooldowns(row: ProxyRow, slots: list[Exit], snapshot: PoolSnapshot) -> None:
+    bans = {
+        site: cooldown
+        for exit in slots
+        if exit.key in snapshot.bans
+        for site, cooldown in snapshot.bans[exit.key].items()
+    }
+    deaths = [snapshot.dead[exit.id] for exit in slots if exit.id in snapshot.dead]
     if bans or deaths:
         row.quarantined = tuple(sorted(bans))
         row.quarantines = tuple(
-            Quarantine(site, bans[site].reason, (bans[site].until - census.now) / 1000, bans[site].strikes)
+            Quarantine(site, bans[site].reason, (bans[site].until - snapshot.now) / 1000, bans[site].strikes)
             for site in row.quarantined
         )
         soonest = min(deaths or bans.values(), key=attrgetter("until"))
-        row.reason, row.back_in = soonest.reason, max(0, soonest.until - census.now) / 1000
+        row.reason, row.back_in = soonest.reason, max(0, soonest.until - snapshot.now) / 1000
 
 
 def _has_all(row: ProxyRow, words: list[str]) -> bool:

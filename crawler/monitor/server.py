@@ -44,7 +44,7 @@ async def serve(
         raise UsageError(f"{port} is not a port. Give --port a number up to 65535, or 0 for any free one.")
     app = web.Application(middlewares=[guard(token), _store_errors])
     app.on_response_prepare.append(add_headers)
-    app.add_routes(_Views(Watcher(store, flags), per_proxy, history).routes())
+    app.add_routes(_Handlers(Watcher(store, flags), per_proxy, history).routes())
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -83,7 +83,7 @@ def _paging(request: web.Request) -> tuple[int, int]:
     return _number(request, "offset", 0), min(_number(request, "limit", 50), _MOST_ROWS)
 
 
-class _Views:
+class _Handlers:
     """A handler for each path."""
 
     def __init__(self, watcher: Watcher, per_proxy: bool, history: HistoryView | None) -> None:

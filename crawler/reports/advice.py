@@ -11,7 +11,7 @@ from crawler.reports.records import JobInfo
 
 
 class Advice:
-    """`flags` lead to the job's store. Without `info`, its spider and pool are unknown."""
+    """Builds one job's commands. `flags` lead to its store. Without `info`, its spider and pool are unknown."""
 
     def __init__(self, name: str, info: JobInfo | None = None, flags: Sequence[str] = ()) -> None:
         self._name, self._info, self._flags = name, info, flags

@@ -8,7 +8,7 @@ from crawler.reports.advice import Advice
 from crawler.reports.failure_kinds import by_kind
 from crawler.reports.findings import CODES, Finding
 from crawler.reports.records import Event, FailedRequest, NodeReport, Pulse
-from crawler.reports.trend import failing_stretch, lately
+from crawler.reports.trend import failing_period, recent_period
 from crawler.reports.wait_findings import of_unanswered, of_waits
 from crawler.store.job import JobState
 
@@ -16,7 +16,7 @@ _BUSY_CPU = 0.85
 _FULL = 0.9
 _STALE = 10_000
 """A node reports every second. It is also given this long to join a job that it has created."""
-_NEWS = 900_000
+_MENTION_MS = 900_000
 """How long a loss or a scale-out is worth mentioning."""
 _BEFORE_JOIN, _LEAST_BEFORE_JOIN, _AFTER_JOIN = 300_000, 3000, 300_000
 _FAIR_SAMPLE = 20
@@ -69,18 +69,18 @@ def diagnose(
 
 def _is_mostly_unserved(state: JobState, pulses: Sequence[Pulse]) -> bool:
     """Whether the site's rate is being spent on refusals and errors, though no request may have failed yet."""
-    recent = lately(state, pulses) if state.counters else None
+    recent = recent_period(state, pulses) if state.counters else None
     return bool(recent and recent.attempts >= _FEW_ATTEMPTS and recent.good * 2 < recent.attempts)
 
 
 def _of_failures(
     state: JobState, pulses: Sequence[Pulse], failures: Sequence[FailedRequest], advice: Advice
 ) -> Iterator[Finding]:
-    if not state.failed or not (stretch := failing_stretch(state, pulses)):
+    if not state.failed or not (period := failing_period(state, pulses)):
         return
-    last = "the last " if stretch.ended < state.done + state.failed else ""
-    text = f"{stretch.failed:,} of {last}{counted(stretch.ended, 'request')} failed"
-    if kinds := by_kind(failures[: min(stretch.failed, _REASONS)]):
+    last = "the last " if period.ended < state.done + state.failed else ""
+    text = f"{period.failed:,} of {last}{counted(period.ended, 'request')} failed"
+    if kinds := by_kind(failures[: min(period.failed, _REASONS)]):
         text += f"{', most often' if len(kinds) > 1 else ''}: {kinds[0].description[:300]}"
     remedy = f"See them with `{advice.jobs('failed', '--traceback')}`. "
     yield Finding(
@@ -164,7 +164,7 @@ def _of_disagreement(live: list[NodeReport]) -> Iterator[Finding]:
 
 
 def _of_losses(state: JobState, reports: list[NodeReport], events: Sequence[Event]) -> Iterator[Finding]:
-    lost = [r for r in reports if r.state != "left" and not is_alive(r, state) and r.at > state.now - _NEWS]
+    lost = [r for r in reports if r.state != "left" and not is_alive(r, state) and r.at > state.now - _MENTION_MS]
     if lost:
         last = max(report.at for report in lost)
         if not any(event.kind == "joined" and event.at > last for event in events):
@@ -176,8 +176,8 @@ def _of_losses(state: JobState, reports: list[NodeReport], events: Sequence[Even
 
 
 def _of_scale_out(pulses: Sequence[Pulse], now: int) -> Iterator[Finding]:
-    recent = sorted((p for p in pulses if p.at > now - _NEWS - _BEFORE_JOIN), key=lambda pulse: pulse.at)
-    joins = [old for old, new in pairwise(recent) if new.nodes > old.nodes > 0 and old.at > now - _NEWS]
+    recent = sorted((p for p in pulses if p.at > now - _MENTION_MS - _BEFORE_JOIN), key=lambda pulse: pulse.at)
+    joins = [old for old, new in pairwise(recent) if new.nodes > old.nodes > 0 and old.at > now - _MENTION_MS]
     for join in joins[-5:]:
         first = next(pulse for pulse in recent if pulse.at >= join.at - _BEFORE_JOIN)
         last = next(pulse for pulse in reversed(recent) if pulse.at <= join.at + _AFTER_JOIN)

@@ -24,7 +24,7 @@ GAVE_UP = "gave up"
 
 
 class EndingNotes:
-    """Reads and writes those notes of one job."""
+    """Reads and writes the notes in which one job's processes agree on its ending."""
 
     def __init__(self, job: Job) -> None:
         self.job = job

@@ -15,7 +15,7 @@ _DETAIL = re.compile(r"""\w+://\S+|(?<!\w)'[^']*'|"[^"]*"|(?<!\S)\S*[@#]\S+|(?<!
 _LONGEST = 200
 
 
-class Kind(NamedTuple):
+class FailureKind(NamedTuple):
     """Requests that failed for one cause."""
 
     key: str
@@ -45,9 +45,9 @@ def kind_of(failed: FailedRequest) -> str:
     return _DETAIL.sub("…", _TRIES.sub("", failed.reason)[:_LONGEST])
 
 
-def by_kind(failures: Iterable[FailedRequest]) -> list[Kind]:
+def by_kind(failures: Iterable[FailedRequest]) -> list[FailureKind]:
     """The commonest first."""
     groups: dict[str, list[FailedRequest]] = {}
     for failed in sorted(failures, key=attrgetter("at"), reverse=True):
         groups.setdefault(kind_of(failed), []).append(failed)
-    return sorted((Kind(*group) for group in groups.items()), key=lambda kind: -len(kind.requests))
+    return sorted((FailureKind(*group) for group in groups.items()), key=lambda kind: -len(kind.requests))

@@ -31,7 +31,7 @@ _WARNINGS = ("no_answer", "bans_rose", "disagreement", "fenced", "slowdown", "no
 
 
 class Finding(Struct, frozen=True):
-    """In `remedy`, what stands between backticks is a command to paste."""
+    """One thing that holds a job back. In `remedy`, what stands between backticks is a command to paste."""
 
     code: Code
     text: str

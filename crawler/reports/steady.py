@@ -5,7 +5,7 @@ from typing import Literal
 
 Limit = Literal["rate", "pool"]
 
-_LOOKS = 10
+_OBSERVATIONS = 10
 _OFTEN = 3
 
 
@@ -13,10 +13,10 @@ class SteadyLimits:
     """One site's limits. One is named once it has been seen often, and until it has not been seen for a while."""
 
     def __init__(self) -> None:
-        self._seen: deque[str] = deque(maxlen=_LOOKS)
+        self._seen: deque[str] = deque(maxlen=_OBSERVATIONS)
         self._named: list[Limit] = []
 
-    def look(self, obstacle: str) -> list[Limit]:
+    def observe(self, obstacle: str) -> list[Limit]:
         """Note what holds the site's requests back at this moment, and return the limits to name."""
         self._seen.append(obstacle)
         held = [limit for limit in self._named if limit in self._seen]

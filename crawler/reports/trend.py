@@ -8,14 +8,14 @@ from msgspec import Struct
 from crawler.reports.records import Pulse, pulse_of
 from crawler.store.job import JobState
 
-_LATELY = 30_000
+_RECENT_MS = 30_000
 _FAIR_SAMPLE = 20
 _FEWEST_FAILURES = 5
 _FAILING = 0.5
 _MANY_FAILURES, _NOTABLE_PART = 100, 0.1
 
 
-class Stretch(Struct, frozen=True):
+class Period(Struct, frozen=True):
     """What a job did between two moments."""
 
     seconds: float
@@ -28,7 +28,7 @@ class Stretch(Struct, frozen=True):
     """The lower of two shares: of the attempts that were good, and of the ended requests that did not fail."""
 
     @classmethod
-    def between(cls, old: Pulse, new: Pulse) -> "Stretch":
+    def between(cls, old: Pulse, new: Pulse) -> "Period":
         # `jobs retry` takes failures back, and a store that is rolled back anything.
         ended, attempts = max(0, new.pages - old.pages), max(0, new.attempts - old.attempts)
         failed = 0 if old.failed is None or new.failed is None else min(ended, max(0, new.failed - old.failed))
@@ -41,32 +41,32 @@ class Stretch(Struct, frozen=True):
         return self.failed >= max(_FEWEST_FAILURES, _FAILING * self.ended)
 
 
-def lately(state: JobState, pulses: Sequence[Pulse]) -> Stretch:
+def recent_period(state: JobState, pulses: Sequence[Pulse]) -> Period:
     """The last 30 s of work; for a job that is over, all of it."""
     marks, last = _marks(state, pulses)
     if state.over:
-        return Stretch.between(marks[0], last)
-    return Stretch.between(_latest_before(marks, last.at - _LATELY), last)
+        return Period.between(marks[0], last)
+    return Period.between(_latest_before(marks, last.at - _RECENT_MS), last)
 
 
-def failing_stretch(state: JobState, pulses: Sequence[Pulse]) -> Stretch | None:
-    """A latest stretch in which half of the requests or more failed, if there is one."""
+def failing_period(state: JobState, pulses: Sequence[Pulse]) -> Period | None:
+    """A latest period in which half of the requests or more failed, if there is one."""
     marks, last = _marks(state, pulses)
-    whole = Stretch.between(marks[0], last)
+    whole = Period.between(marks[0], last)
     if whole.failed and not state.done and not state.pending:
         return whole
-    if (recent := lately(state, pulses)).failing:
+    if (recent := recent_period(state, pulses)).failing:
         return recent
     # Requests that fail after their retries end last, so a job's few failures often make up its whole tail.
     if state.over and state.failed < min(_MANY_FAILURES, _NOTABLE_PART * whole.ended):
         return None
     # The last few requests show a break at once, however fast or slow the crawl. From there, find where it began.
     start = max((at for at, mark in enumerate(marks) if last.pages - mark.pages >= _FAIR_SAMPLE), default=0)
-    if not Stretch.between(marks[start], last).failing:
+    if not Period.between(marks[start], last).failing:
         return None
-    while start and (step := Stretch.between(marks[start - 1], marks[start])).failed >= _FAILING * step.ended:
+    while start and (step := Period.between(marks[start - 1], marks[start])).failed >= _FAILING * step.ended:
         start -= 1
-    return Stretch.between(marks[start], last)
+    return Period.between(marks[start], last)
 
 
 def _marks(state: JobState, pulses: Sequence[Pulse]) -> tuple[list[Pulse], Pulse]:

@@ -102,8 +102,8 @@ def _of_wait(wait: Wait, now: int, advice: Advice) -> Iterator[Finding]:
 
 def _of_pool(wait: Wait, left: str, advice: Advice) -> Finding:
     text = f"limited by the pool: {wait.usable} of {wait.total} exits usable"
-    resting = wait.usable < wait.total
-    if resting and left:
+    some_out = wait.usable < wait.total
+    if some_out and left:
         text += f", next back in {left}"
     details = [wait.site]
     if wait.bound:

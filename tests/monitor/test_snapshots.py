@@ -20,7 +20,7 @@ from tests.support.figures import HOUR, StagedJob, list_proxies, put_notes, quar
 
 @pytest.fixture(autouse=True)
 def always_fresh(monkeypatch):
-    monkeypatch.setattr("crawler.monitor.watcher._REST", 0)
+    monkeypatch.setattr("crawler.monitor.watcher._REUSE_FACTOR", 0)
 
 
 async def test_exits_are_counted_by_state_tier_country_and_site(store):

@@ -8,7 +8,7 @@ from crawler.reports.diagnosis import diagnose
 from crawler.reports.failure_kinds import by_kind
 from crawler.reports.records import FailedRequest, Pulse, Unanswered, Wait
 from crawler.reports.steady import SteadyLimits
-from crawler.reports.trend import lately
+from crawler.reports.trend import recent_period
 from crawler.store.job import JobState
 from tests.support.figures import report
 
@@ -57,7 +57,7 @@ def test_a_job_is_failing_while_half_of_its_latest_requests_fail(steps, state, t
 
 
 def test_success_is_that_of_the_last_half_minute_and_counts_failed_callbacks():
-    recent = lately(*crawl(*[(20, 0)] * 500, *[(5, 15)] * 15))
+    recent = recent_period(*crawl(*[(20, 0)] * 500, *[(5, 15)] * 15))
     assert (recent.seconds, recent.ended, recent.failed, recent.good, recent.success) == (30, 300, 225, 300, 0.25)
 
 
@@ -101,7 +101,7 @@ def test_failures_are_grouped_by_cause_whatever_they_quote():
 
 def test_limits_that_take_turns_are_both_named_and_stay_so():
     steady = SteadyLimits()
-    named = [steady.look(obstacle) for obstacle in ["rate", "pool", "", "pool", "rate"] * 8 + ["pool"] * 10]
+    named = [steady.observe(obstacle) for obstacle in ["rate", "pool", "", "pool", "rate"] * 8 + ["pool"] * 10]
     assert [limits for limits, _ in groupby(named)] == [["rate"], ["rate", "pool"], ["pool"]]
 
 

@@ -37,7 +37,7 @@ class Waits:
                 continue
             if site in known or queue.obstacle in ("rate", "pool"):
                 steady = known.get(site) or SteadyLimits()
-                if limits := steady.look(queue.obstacle):
+                if limits := steady.observe(queue.obstacle):
                     told.add(site)
                     self._limits[site] = steady
                     if _is_tie(broker, queue):
