@@ -82,7 +82,7 @@ async def _list(store: "Store", args: Namespace, settings: Settings) -> None:
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
-    sites = ", ".join(row["quarantined"]) if row["state"] != "dead" else "all sites"
+    sites = ", ".join(row["quarantined"] or row["cooling"]) if row["state"] != "dead" else "all sites"
     return [
         row["label"] + (f" ×{row['slots']}" if row["slots"] > 1 else ""),
         row["tier"],

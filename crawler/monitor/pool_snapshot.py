@@ -8,11 +8,19 @@ from typing import Literal, NamedTuple, get_args
 from crawler.broker import Cooldown, Exit, Exits, PoolReplica, decode_listings, decode_samples, fence_end, slowdown
 from crawler.store import Pool
 
-ExitState = Literal["free", "leased", "session", "quarantined", "dead"]
+ExitState = Literal["free", "leased", "session", "cooling", "quarantined", "dead"]
 EXIT_STATES: tuple[ExitState, ...] = get_args(ExitState)
 
 _REPLICA_SECONDS = 60.0
 """A store that loses its data does not say so, so the copy of its notes is made anew this often."""
+_BRIEF_MS = 5000
+
+
+def is_quarantine(cooldown: Cooldown, now: int) -> bool:
+    """False for a cooldown of a few seconds, which one chance refusal earns and which says little about the exit."""
+    # `since` is the first refusal of a series, so it overstates a repeated cooldown. The time left cannot.
+    start = cooldown.since if cooldown.kind == "ban" else now
+    return cooldown.until - start > _BRIEF_MS
 
 
 class ProxyIndex:
@@ -58,8 +66,8 @@ class PoolSnapshot:
     """Silent members that may be at work on their share."""
     leases: dict[str, str]
     """The site, by the exit's key."""
-    bans: dict[str, dict[str, Cooldown]]
-    """By key, then site."""
+    cooldowns: dict[str, dict[str, Cooldown]]
+    """What keeps an exit from a site, quarantines included. By key, then site."""
     bound: dict[str, tuple[str, ...]]
     """A session's sites, by key."""
     dead: dict[str, Cooldown]
@@ -72,19 +80,24 @@ class PoolSnapshot:
     def state_of(self, key: str, dead: bool, site: str | None = None) -> ExitState:
         if dead:
             return "dead"
-        if key in self.bans and (site is None or site in self.bans[key]):
-            return "quarantined"
+        if cooldowns := self._cooldowns_of(key, site):
+            return "quarantined" if any(is_quarantine(each, self.now) for each in cooldowns) else "cooling"
         if key in self.bound and (site is None or site in self.bound[key]):
             return "session"
         return "leased" if key in self.leases else "free"
 
     def back_at(self, key: str, dead: bool, site: str | None = None) -> int | None:
         """When an exit that is out may be used again: for this site, or for the first of those that refused it."""
-        bans = [ban.until for name, ban in self.bans.get(key, {}).items() if site in (None, name)]
-        ends = [min(bans)] if bans else []
+        cooldowns = self._cooldowns_of(key, site)
+        ends = [min(each.until for each in cooldowns)] if cooldowns else []
         if dead:
             ends.append(min(self.dead[exit.id].until for exit in self.index.exits.with_key(key)))
         return max(ends, default=None)
+
+    def _cooldowns_of(self, key: str, site: str | None) -> list[Cooldown]:
+        if key not in self.cooldowns:
+            return []
+        return [cooldown for name, cooldown in self.cooldowns[key].items() if site in (None, name)]
 
 
 class PoolWatcher:
@@ -110,11 +123,11 @@ class PoolWatcher:
         self._recent = {
             id: self._summary(id, samples) for id, samples in state.samples.items() if samples and id in ids
         }
-        bans: dict[str, dict[str, Cooldown]] = {}
+        cooldowns: dict[str, dict[str, Cooldown]] = {}
         for name, cooldown in replica.bans.items():
             key, _, site = name.partition(" ")
             if cooldown.until > now and key in index.by_key:
-                bans.setdefault(key, {})[site] = cooldown
+                cooldowns.setdefault(key, {})[site] = cooldown
         silent = [(id, member, replica.silent[id]) for id, member in replica.members.items() if id in replica.silent]
         return PoolSnapshot(
             name=self._pool.name,
@@ -123,7 +136,7 @@ class PoolWatcher:
             members=sum(until > now for until in state.members.values()),
             fenced={id for id, member, since in silent if fence_end(member, since) > now},
             leases={key: site for key, (_, site) in state.leases.items() if key in index.by_key},
-            bans=bans,
+            cooldowns=cooldowns,
             bound={key: b.sites for key, b in replica.bindings.items() if b.until > now and key in index.by_key},
             dead={id: cooldown for id, cooldown in replica.dead.items() if id in ids},
             recent=self._recent,

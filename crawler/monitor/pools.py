@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from crawler.monitor.pool_snapshot import EXIT_STATES, ExitState, PoolSnapshot
+from crawler.monitor.pool_snapshot import EXIT_STATES, ExitState, PoolSnapshot, is_quarantine
 
 MOST_SITES = 50
 """A broad crawl meets any number of sites. Those with the most exits in use or out are shown."""
@@ -18,6 +18,7 @@ class ExitCounts(Struct):
     free: int
     leased: int
     session: int
+    cooling: int
     quarantined: int
     dead: int
 
@@ -40,7 +41,7 @@ class SiteView(Struct):
 
     site: str
     exits: ExitCounts
-    """Those that may serve the site; quarantined means by this site."""
+    """Those that may serve the site; only this site's cooldowns and quarantines count."""
     next_back: float | None
     """Seconds until the next exit that is out may be used again; 0 if only dead ones are out, and all are due a try."""
     slowdown: float
@@ -76,7 +77,8 @@ def view_pool(snapshot: PoolSnapshot) -> PoolView:
         states = groups[kind]
         states["free"] -= 1
         states[snapshot.state_of(key, dead)] += 1
-    reasons = Counter(cooldown.reason for cooldowns in snapshot.bans.values() for cooldown in cooldowns.values())
+    cooldowns = (cooldown for by_site in snapshot.cooldowns.values() for cooldown in by_site.values())
+    reasons = Counter(cooldown.reason for cooldown in cooldowns if is_quarantine(cooldown, snapshot.now))
     requests = sum(recent.requests for recent in snapshot.recent.values())
     return PoolView(
         name=snapshot.name,
@@ -99,12 +101,12 @@ def _not_free(snapshot: PoolSnapshot) -> dict[str, bool]:
     exits = snapshot.index.exits
     dying = {exits.by_id[id].key for id in snapshot.dead}
     dead = {key: True for key in dying if all(exit.id in snapshot.dead for exit in exits.with_key(key))}
-    return dict.fromkeys((*snapshot.bans, *snapshot.bound, *snapshot.leases), False) | dead
+    return dict.fromkeys((*snapshot.cooldowns, *snapshot.bound, *snapshot.leases), False) | dead
 
 
 def _sites(snapshot: PoolSnapshot) -> list[str]:
     weights = Counter(dict.fromkeys(sorted(snapshot.slowdowns), 0))
-    weights.update(site for cooldowns in snapshot.bans.values() for site in cooldowns)
+    weights.update(site for cooldowns in snapshot.cooldowns.values() for site in cooldowns)
     weights.update(site for sites in snapshot.bound.values() for site in sites)
     weights.update(snapshot.leases.values())
     return sorted(site for site, _ in weights.most_common(MOST_SITES))

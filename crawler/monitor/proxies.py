@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Struct, json
 
 from crawler.broker import Exit
-from crawler.monitor.pool_snapshot import ExitState, PoolSnapshot, PoolWatcher, RecentRequests
+from crawler.monitor.pool_snapshot import ExitState, PoolSnapshot, PoolWatcher, RecentRequests, is_quarantine
 from crawler.store import Store
 
 SORT_KEYS = ("label", "tier", "country", "state", "back_in", "requests", "success", "latency_ms")
 
-_BEST_FIRST: tuple[ExitState, ...] = ("session", "leased", "free", "quarantined", "dead")
+_BEST_FIRST: tuple[ExitState, ...] = ("session", "leased", "free", "cooling", "quarantined", "dead")
 
 
 class Quarantine(Struct, gc=False):
@@ -40,10 +40,12 @@ class ProxyRow(Struct, gc=False):
     """A gateway has the best state that any of its slots has."""
     quarantined: tuple[str, ...] = ()
     quarantines: tuple[Quarantine, ...] = ()
+    cooling: tuple[str, ...] = ()
+    """The sites from which it is kept for a few seconds only."""
     reason: str = ""
-    """Why it is dead or quarantined."""
+    """Why it is dead, quarantined or cooling."""
     back_in: float | None = None
-    """Seconds until the first of its cooldowns ends; 0 for a dead proxy that is due another try."""
+    """Seconds until the first of those ends; 0 for a dead proxy that is due another try."""
     requests: int = 0
     """How many of its latest requests `success` and `latency_ms` cover."""
     success: float | None = None
@@ -82,26 +84,24 @@ def rows_of(snapshot: PoolSnapshot) -> Iterator[ProxyRow]:
 
 
 def _add_cooldowns(row: ProxyRow, slots: list[Exit], snapshot: PoolSnapshot) -> None:
-    bans = {
-        site: cooldown
-        for exit in slots
-        if exit.key in snapshot.bans
-        for site, cooldown in snapshot.bans[exit.key].items()
-    }
+    now = snapshot.now
+    by_site = {site: each for exit in slots for site, each in snapshot.cooldowns.get(exit.key, {}).items()}
     deaths = [snapshot.dead[exit.id] for exit in slots if exit.id in snapshot.dead]
-    if bans or deaths:
-        row.quarantined = tuple(sorted(bans))
+    if by_site or deaths:
+        long = {site: each for site, each in sorted(by_site.items()) if is_quarantine(each, now)}
+        row.quarantined, row.cooling = tuple(long), tuple(sorted(by_site.keys() - long))
         row.quarantines = tuple(
-            Quarantine(site, bans[site].reason, (bans[site].until - snapshot.now) / 1000, bans[site].strikes)
-            for site in row.quarantined
+            Quarantine(site, each.reason, (each.until - now) / 1000, each.strikes) for site, each in long.items()
         )
-        soonest = min(deaths or bans.values(), key=attrgetter("until"))
-        row.reason, row.back_in = soonest.reason, max(0, soonest.until - snapshot.now) / 1000
+        soonest = min(deaths or long.values() or by_site.values(), key=attrgetter("until"))
+        row.reason, row.back_in = soonest.reason, max(0, soonest.until - now) / 1000
 
 
 def _has_all(row: ProxyRow, words: list[str]) -> bool:
-    bans = (f"quarantined banned refused {each.site} {each.reason}" for each in row.quarantines)
-    text = " ".join((row.label, row.tier, row.country or "", row.state, row.exit_ip or "", row.reason, *bans)).lower()
+    facts = [row.label, row.tier, row.country or "", row.state, row.exit_ip or "", row.reason]
+    facts += [f"quarantined banned refused {each.site} {each.reason}" for each in row.quarantines]
+    facts += [f"cooling refused {site}" for site in row.cooling]
+    text = " ".join(facts).lower()
     return all(word in text for word in words)
 
 

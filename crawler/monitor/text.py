@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from crawler.base.words import counted, size, span
 from crawler.monitor.details import Failures
 from crawler.monitor.jobs import JobView
+from crawler.monitor.pool_snapshot import EXIT_STATES
 from crawler.monitor.pools import PoolView
 from crawler.monitor.watcher import Snapshot, StoreView
 
@@ -131,7 +132,7 @@ def _history(job: JobView, failures: Failures, table: Table) -> Iterator[str]:
 
 
 def _pool(pool: PoolView, table: Table) -> Iterator[str]:
-    states = ["exits", "free", "leased", "session", "quarantined", "dead"]
+    states = ["exits", *EXIT_STATES]
     title = f"Pool {pool.name}: {counted(pool.exits.total, 'exit')}, "
     title += f"success {_percent(pool.success)}, load {_percent(pool.load)}\n"
     rows = [

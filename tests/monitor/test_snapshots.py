@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -6,9 +7,12 @@ from msgspec.structs import astuple
 
 from crawler.broker.notes import Binding, Cooldown, Member
 from crawler.broker.samples import encode_sample
+from crawler.cli.tables import table
 from crawler.monitor.connection import Connection
 from crawler.monitor.details import history
-from crawler.monitor.proxies import proxy_rows
+from crawler.monitor.metrics import render
+from crawler.monitor.proxies import proxy_rows, select
+from crawler.monitor.text import describe
 from crawler.monitor.watcher import RECENT_JOBS, Watcher
 from crawler.reports.records import Pulse
 from crawler.settings import load_settings
@@ -39,16 +43,16 @@ async def test_exits_are_counted_by_state_tier_country_and_site(store):
     await put_notes(store, "dead", lambda now: dict.fromkeys(refused, Cooldown("proxy", "refused", now, now + HOUR)))
 
     [view] = (await Watcher(store).snapshot()).pools
-    # Total, free, leased, session, quarantined, dead.
-    assert (view.proxies, astuple(view.exits)) == (9, (10, 4, 1, 1, 2, 2))
+    # Total, free, leased, session, cooling, quarantined, dead.
+    assert (view.proxies, astuple(view.exits)) == (9, (10, 4, 1, 1, 0, 2, 2))
     assert [(group.tier, group.country, astuple(group.exits)) for group in view.groups] == [
-        ("datacenter", "de", (6, 2, 1, 1, 1, 1)),
-        ("mobile", "", (1, 0, 0, 0, 1, 0)),
-        ("residential", "", (3, 2, 0, 0, 0, 1)),
+        ("datacenter", "de", (6, 2, 1, 1, 0, 1, 1)),
+        ("mobile", "", (1, 0, 0, 0, 0, 1, 0)),
+        ("residential", "", (3, 2, 0, 0, 0, 0, 1)),
     ]
     assert [(site.site, astuple(site.exits)) for site in view.sites] == [
-        ("a.example", (7, 3, 1, 0, 2, 1)),
-        ("b.example", (10, 6, 1, 1, 0, 2)),
+        ("a.example", (7, 3, 1, 0, 0, 2, 1)),
+        ("b.example", (10, 6, 1, 1, 0, 0, 2)),
     ]
     assert (view.success, view.load, view.quarantine_reasons) == (0.75, 0.1, {"403": 2})
 
@@ -66,10 +70,10 @@ async def test_a_watcher_follows_changes_to_the_lists_and_the_bans(store):
     watcher = Watcher(store)
     [first] = await list_proxies(store, ["10.0.0.1:80"])
     await quarantine(store, [first.id], "a.example")
-    assert astuple((await watcher.snapshot()).pools[0].exits) == (1, 0, 0, 0, 1, 0)
+    assert astuple((await watcher.snapshot()).pools[0].exits) == (1, 0, 0, 0, 0, 1, 0)
     await list_proxies(store, ["10.0.0.2:80"], "more.txt")
     await put_notes(store, "bans", lambda now: {f"{first.id} a.example": None})
-    assert astuple((await watcher.snapshot()).pools[0].exits) == (2, 2, 0, 0, 0, 0)
+    assert astuple((await watcher.snapshot()).pools[0].exits) == (2, 2, 0, 0, 0, 0, 0)
 
 
 async def test_a_job_shows_its_counts_its_costs_and_no_secret(store):
@@ -164,3 +168,36 @@ async def test_a_dead_proxy_stays_dead_after_its_cooldown_and_next_back_counts_b
     [pool] = (await watcher.snapshot()).pools
     assert (pool.exits.dead, pool.exits.free) == (1, 1)
     assert [pool.groups[0].next_back, pool.sites[0].next_back] == pytest.approx([600, 600], abs=60)
+
+
+@pytest.mark.parametrize(
+    ("kind", "ago", "left", "state"),
+    [
+        ("outage", 0, 5000, "cooling"),
+        ("outage", 60_000, 4000, "cooling"),
+        ("limit", 0, 1000, "cooling"),
+        ("ban", 0, 5000, "cooling"),
+        ("outage", 0, 5001, "quarantined"),
+        ("ban", HOUR, 1000, "quarantined"),
+    ],
+)
+async def test_a_cooldown_of_a_few_seconds_is_nowhere_called_a_quarantine(kind, ago, left, state):
+    now = 2 * HOUR
+    store = await SqliteStore.open(None, lambda: now)
+    [proxy] = await list_proxies(store, ["10.0.0.1:80"])
+    await put_notes(store, "bans", lambda _: {f"{proxy.id} a.example": Cooldown(kind, "403", now - ago, now + left)})
+    watcher, long = Watcher(store), state == "quarantined"
+    snapshot = await watcher.snapshot()
+    [pool], [row] = snapshot.pools, watcher.rows("default")
+    await store.close()
+
+    assert getattr(pool.exits, state) == getattr(pool.sites[0].exits, state) == 1
+    assert (row.state, row.reason, row.back_in, pool.sites[0].next_back) == (state, "403", left / 1000, left / 1000)
+    mentions = (row.quarantined, row.quarantines, pool.quarantine_reasons, select([row], "banned", "", False))
+    assert set(map(bool, mentions)) == {long}
+    assert select([row], "refused a.example", "", False) == [row]
+    metrics = render(snapshot, {"default": [row]}).decode()
+    assert re.findall(r'^crawler_(?:site_)?exits.*state="(\w+)".* 1\.0$', metrics, re.M) == [state, state]
+    assert re.findall(r"^crawler_proxy_quarantines.* (\d)", metrics, re.M) == [str(int(long))]
+    header, cells = (line.split() for line in describe(snapshot, None, table).splitlines()[-2:])
+    assert dict(zip(header, cells, strict=False))[state] == "1"

@@ -123,7 +123,7 @@ function showTraffic(detail) {
   const facts = [
     ...Object.entries(job.bytes).map(([tier, bytes]) => `${tier}: ${size(bytes)}${cost(tier)}`),
     ...Object.entries(job.skipped).map(([cause, skipped]) => `skipped (${cause}): ${count(skipped)}`),
-    job.recovered > 0 && `${count(job.recovered)} back from quarantine, after ${span(job.mean_recovery_seconds)} on average`,
+    job.recovered > 0 && `${count(job.recovered)} back after a refusal, in ${span(job.mean_recovery_seconds)} on average`,
   ];
   show(
     byId("traffic"),

@@ -3,13 +3,13 @@
 import { byId, h, key, show, table } from "./dom.js";
 import { back, count, percent } from "./format.js";
 
-const STATES = ["free", "leased", "session", "quarantined", "dead"];
+const STATES = ["free", "leased", "session", "cooling", "quarantined", "dead"];
 
 const bar = (exits) =>
   h("span", { class: "bar" }, STATES.filter((state) => exits[state]).map((state) =>
     h("i", { class: state, title: `${exits[state]} ${state}`, style: { flexGrow: exits[state] } })));
 
-const usable = ({ exits }) => `${count(exits.total - exits.quarantined - exits.dead)} of ${count(exits.total)}`;
+const usable = ({ exits }) => `${count(exits.free + exits.leased + exits.session)} of ${count(exits.total)}`;
 
 function card(pool) {
   const slower = (site) => (site.slowdown >= 1.2 ? `, ${site.slowdown.toFixed(1)}× slower` : "");

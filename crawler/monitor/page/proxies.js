@@ -26,8 +26,8 @@ function columns(sort) {
     return h("button", { "data-sort": name, onclick }, text + arrow);
   };
   const why = (row) => {
-    const sites = row.state === "dead" || !row.quarantined.length ? "" : `${row.quarantined.join(", ")}: `;
-    return [sites + row.reason, " ", refusalOf(row, detail)];
+    const sites = row.state === "dead" ? [] : row.quarantined.length ? row.quarantined : row.cooling;
+    return [sites.length ? `${sites.join(", ")}: ${row.reason}` : row.reason, " ", refusalOf(row, detail)];
   };
   return [
     [heading("Proxy", "label"), (row) => row.label + (row.slots > 1 ? ` ×${row.slots}` : ""), "name"],
