@@ -53,6 +53,8 @@ class Download:
     """Any answer is final: a refusal comes back with its `verdict`, and counts against no exit."""
     repeatable: bool = True
     """If false, it is not sent again once it may have reached the site."""
+    obeys_robots: bool = True
+    """If false, robots.txt is not asked, whatever the settings say."""
     response: Response | None = None
     """The site's latest answer, even if it was a refusal."""
     via: str = ""
@@ -245,7 +247,7 @@ class DownloadChain(Chain):
 
     def before_hop(self, hop: Request) -> Awaitable[None] | None:
         request, session, hooks, last = self._download.request, self._download.session, self._sender.hooks, self.lease
-        if hop is not request and not hooks.allows(hop.url):
+        if hop is not request and not request.is_file and not hooks.allows(hop.url):
             raise Skipped("offsite")
         site = self.need.site if hop is request else hooks.site(hop.url)
         if last and last.site != site:
@@ -254,7 +256,7 @@ class DownloadChain(Chain):
             raise FetchError(reason, "request")
         if session:
             self.need = session.route(self.need._replace(site=site))
-        if not self._sender.settings.robots.obey:
+        if not (self._sender.settings.robots.obey and self._download.obeys_robots):
             return None
         # To postpone a later hop would be to send the POST again.
         return self._robots.check(hop, self.need, self.on_wait, patient=bool(last) and request.method != "GET")

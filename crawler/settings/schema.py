@@ -73,6 +73,7 @@ class ProxySettings(Section, frozen=True):
     refresh: Period = 300.0
     interval: Seconds = 1.0
     quarantine: Seconds = 3600.0
+    strikes: Positive = 3
     session_ttl: Period = 600.0
     strategy: Literal["broker", "ring", "modulo"] = "broker"
     shard: str | None = None
@@ -104,6 +105,7 @@ class FollowSettings(Section, frozen=True):
 class BanSettings(Section, frozen=True):
     statuses: tuple[int, ...] = (403, 429, 439, 498, 503)
     signatures: tuple[str, ...] = ()
+    second_opinion: bool = True
 
 
 class NetworkSettings(Section, frozen=True):

@@ -64,7 +64,7 @@ def saved():
 
 
 async def test_each_file_is_fetched_once_in_all_runs(sandbox):
-    good = ["/photo.jpg", "photo.jpg#top", "/moved.jpg", f"{sandbox.urls[1]}photo.png"]
+    good = ["/photo.jpg", "photo.jpg#top", f"{sandbox.urls[1]}moved.jpg", f"{sandbox.urls[1]}photo.png"]
     for already in (0, 3):
         paths, summary = await download(sandbox, good)
         assert (summary.failed, summary.skipped.get("saved", 0), paths[None]) == (0, already, None)
