@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import date, datetime
+from functools import lru_cache
 from itertools import islice
 from secrets import token_hex
 from typing import Any
@@ -87,6 +88,7 @@ def cells(change: Change) -> tuple[str, ...]:
     return change.field or "", old, new, percentage(change), "all-time low" if change.low else ""
 
 
+@lru_cache
 def local_time(at: str) -> str:
     return f"{datetime.fromisoformat(at).astimezone():%Y-%m-%d %H:%M}"
 

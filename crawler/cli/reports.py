@@ -48,4 +48,4 @@ def report(as_json: bool, data: object, text: str, file: TextIO | None = None) -
 
 def printable(text: str) -> str:
     """Scraped text must not reach a terminal as escape sequences."""
-    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
+    return text.translate({ord(char): "?" for char in set(text) if not char.isprintable() and char != "\n"})

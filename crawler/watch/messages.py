@@ -84,7 +84,10 @@ def percentage(change: Change) -> str:
 
 def clipped(text: str, length: int) -> str:
     """On one line, with nothing unprintable, so that scraped text cannot pose as a line of ours."""
-    line = " ".join("".join(char if char.isprintable() else " " for char in text[: length * 4]).split())
+    start = text[: length * 4]
+    if not start.isprintable():
+        start = "".join(char if char.isprintable() else " " for char in start)
+    line = " ".join(start.split())
     return line if len(line) <= length else f"{line[: length - 3]}..."
 
 
