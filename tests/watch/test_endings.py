@@ -82,6 +82,11 @@ async def test_a_run_that_stores_nothing_warns_and_one_that_only_fails_is_told(w
     assert "1 request failed" in webhook.messages[0]["message"]
 
 
+async def test_a_misspelt_field_to_compare_is_named(watch, capsys):
+    await watch({"history.fields": "title,pirce"})
+    assert "unknown=pirce " in capsys.readouterr().err
+
+
 def test_a_hook_that_blocks_for_longer_than_a_lease_runs_once(watch):
     calls = []
 

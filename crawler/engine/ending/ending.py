@@ -16,7 +16,7 @@ from typing import Any
 
 from crawler.base.errors import CrawlerError
 from crawler.base.logs import get_logger, scrub
-from crawler.base.words import counted
+from crawler.base.words import counted, some
 from crawler.engine.ending.hook import finished_hook
 from crawler.engine.ending.once import Once
 from crawler.engine.ending.telling import Messenger, Told
@@ -27,6 +27,7 @@ from crawler.engine.jobs.judging import judge
 from crawler.engine.jobs.summary import Summary
 from crawler.history import HistoryOutput, Run, is_history
 from crawler.reports.ending import EndingNotes
+from crawler.reports.records import by_name
 from crawler.settings.schema import CheckSettings, NotifySettings
 from crawler.spider import Spider, resolve
 from crawler.store import Job, Store
@@ -86,6 +87,7 @@ class Ending:
             summary, failed_checks=failures, notes=list(dict.fromkeys(run.note for run in runs if run.note))
         )
         if runs:
+            self._warn_of_unknown_fields(state)
             summary = replace(
                 summary, changes=await with_lock(self._histories[0], partial(self._histories[0].counts, runs[0]))
             )
@@ -102,6 +104,12 @@ class Ending:
         if error:
             raise CrawlerError(scrub(f"The spider's finished failed: {type(error).__name__}: {error}")) from error
         return summary
+
+    def _warn_of_unknown_fields(self, state: JobState) -> None:
+        """A misspelt name would otherwise look like prices that never change."""
+        seen = by_name(state.counters, "field")
+        if seen and (unknown := [name for name in self._settings.history.fields if name not in seen]):
+            log.warning("history.fields names a field that no item has", unknown=some(unknown), known=some([*seen], 20))
 
     async def _settle(self, duties: Iterable[str]) -> None:
         for duty in duties:
