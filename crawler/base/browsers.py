@@ -23,7 +23,7 @@ def find_browser(executable: str | None) -> str | None:
     """The path of the program to start, or None for Playwright's own. `executable` is the user's choice."""
     if find_spec("playwright") is None:
         raise NoBrowser(
-            "rendering pages needs Playwright and Chromium: pip install 'crawler[browser]', "
+            "rendering pages needs the browser extra, crawler[browser], and Chromium: run `pip install playwright`, "
             "and `apt install chromium` or `playwright install chromium`"
         )
     if executable:

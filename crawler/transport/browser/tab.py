@@ -34,7 +34,7 @@ class Owner(NamedTuple):
 
 
 class Tab:
-    """Using a tab again costs a third of the CPU of opening one, and its cache saves paid traffic."""
+    """Using a tab again costs half the CPU of opening one, and its cache saves paid traffic."""
 
     context: BrowserContext
     page: Page
