@@ -1,4 +1,4 @@
-"""Measure speed and parsing, scale, and print each median beside its target.
+"""Measure speed and scale, and print each median beside its target.
 
 Exits with 1 if a run failed or a target was missed. With --quick, only a failed run counts.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import browser, cost, fetching, footprint, history, noise, parsing, scale, throughput
+from benchmarks import browser, cost, fetching, footprint, history, noise, parsing, scale, sharing, throughput
 from benchmarks.children import BenchError
 from benchmarks.peers import install_peers, peer_versions
 from benchmarks.report import Figure, describe_machine, format_measure, summarise
@@ -32,6 +32,7 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
+    "real": Measure(cost.real, runs=3, peers=True),
     "cpu": Measure(cost.cpu, runs=3, peers=True),
     "embedded": Measure(cost.embedded, runs=3),
     "fetch": Measure(fetching.fetch, runs=3),
@@ -41,13 +42,16 @@ MEASURES = {
     "lease": Measure(scale.lease),
     "queue": Measure(scale.queue),
     "slow-site": Measure(throughput.slow_site),
+    "hosts": Measure(sharing.hosts, runs=3),
+    "silent": Measure(sharing.silent, runs=3),
+    "fair": Measure(sharing.fair, runs=3),
+    "log-normal": Measure(sharing.long_tail, runs=3),
     "dedupe": Measure(footprint.dedupe),
     "memory": Measure(footprint.memory),
     "processes": Measure(throughput.processes),
     "idle": Measure(footprint.idle),
     "history": Measure(history.history),
     "parsing": Measure(parsing.parsing, runs=3, peers=True),
-    "large": Measure(cost.large, peers=True),
     "json": Measure(cost.json, peers=True),
     "refusals": Measure(noise.refusals, peers=True),
     "bad-pool": Measure(noise.broken_pool, peers=True),
@@ -67,7 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("measures", metavar="MEASURE", nargs="*", help="by default, all")
-    add("--runs", metavar="N", type=positive, help="by default, 3 for the crawl of `cpu` and 1 for the rest")
+    add("--runs", metavar="N", type=positive, help="by default, 3 or 1, by the measure")
     add("--quick", action="store_true", help="one small run of each, only to see that it works")
     add("--json", action="store_true", help="report as JSON")
     add("--no-peers", action="store_true", help="neither install nor run Scrapy and Crawlee")

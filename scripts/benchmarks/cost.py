@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.children import Child
+from benchmarks.real_shop import real_shop
 from benchmarks.report import Figure
 from benchmarks.rig import CONCURRENCY, CONTENDERS, PAGE_SIZE, PROXIES, Options, Rig, open_rig
 from crawler.sandbox import Shop
@@ -19,7 +20,8 @@ SCRAPY, CRAWLEE = "Scrapy's stack", "Crawlee"
 class Work(NamedTuple):
     kind: str
     pages: int
-    page_size: int
+    page_size: int | None
+    """None for real pages."""
     proxies: int
 
 
@@ -33,7 +35,19 @@ class Usage(NamedTuple):
 
 
 def _standard(options: Options) -> Work:
-    return Work("html", 300 if options.quick else 4000, PAGE_SIZE, PROXIES)
+    return Work("html", 300 if options.quick else 6000, PAGE_SIZE, PROXIES)
+
+
+def _real(options: Options) -> Work:
+    return Work("html", 40 if options.quick else 2000, None, PROXIES)
+
+
+def _shop(work: Work, options: Options) -> Shop:
+    return (
+        Shop(work.pages, page_size=work.page_size, latency=0)
+        if work.page_size
+        else real_shop(work.pages, options.pages)
+    )
 
 
 def _first_page(rig: Rig, work: Work) -> str:
@@ -55,8 +69,7 @@ def _start(who: str, work: Work, rig: Rig, peers: Path | None) -> Child:
 @cache
 def _usage(who: str, work: Work, options: Options, run: int) -> Usage:
     """One crawl. The measures share it, and `run` tells their repeats apart."""
-    shop = Shop(work.pages, page_size=work.page_size, latency=0)
-    with open_rig(shop, "redis" if who in (ON_REDIS, SCRAPY) else None, work.proxies) as rig:
+    with open_rig(_shop(work, options), "redis" if who in (ON_REDIS, SCRAPY) else None, work.proxies) as rig:
         child = _start(who, work, rig, options.peers)
         rig.finish(child, work.pages)
         redis = (rig.redis.cpu(), rig.redis.round_trips(), rig.redis.slowest_script()) if rig.redis else (0, 0, 0)
@@ -65,7 +78,8 @@ def _usage(who: str, work: Work, options: Options, run: int) -> Usage:
 
 def _net(who: str, work: Work, options: Options, run: int, figure: str = "cpu") -> float:
     """A figure per page, less what a crawl of one page takes."""
-    whole, one = (getattr(_usage(who, size, options, run), figure) for size in (work, work._replace(pages=1)))
+    # The small crawl goes first, and leaves the bytecode and the disk's cache warm.
+    one, whole = (getattr(_usage(who, size, options, run), figure) for size in (work._replace(pages=1), work))
     return float(whole - one) / (work.pages - 1)
 
 
@@ -73,30 +87,40 @@ def _compare(
     products: list[str], work: Work, options: Options, run: int, targets: dict[str, tuple[str, float]], peers: bool
 ) -> Iterator[Figure]:
     rivals = [SCRAPY, CRAWLEE] if peers and options.peers else []
-    net = {}
+    whole = {}
     for who in (*products, BARE, WARM, *rivals):
-        net[who] = _net(who, work, options, run) * 1000
-        yield Figure(f"{who}, net", net[who], "ms")
-        yield Figure(f"{who}, whole", _usage(who, work, options, run).cpu / work.pages * 1000, "ms")
+        net = _net(who, work, options, run) * 1000
+        whole[who] = _usage(who, work, options, run).cpu / work.pages * 1000
+        yield Figure(who, whole[who], "ms")
+        yield Figure(f"{who}, less start-up", net, "ms")
     for product in products:
         for floor in (BARE, WARM):
-            yield Figure(f"{product} / {floor}", net[product] / net[floor], "×", targets.get(floor))
+            yield Figure(f"{product} / {floor}", whole[product] / whole[floor], "×", targets.get(floor))
         for rival in rivals:
-            yield Figure(f"{rival} / {product}", net[rival] / net[product], "×", targets.get(rival))
+            yield Figure(f"{rival} / {product}", whole[rival] / whole[product], "×", targets.get(rival))
+
+
+def real(options: Options, run: int) -> Iterator[Figure]:
+    """CPU per page of a whole crawl of 2,000 real product pages, on each store. Otherwise as `cpu`.
+
+    The pages are those of --pages, or generated ones, with the shop's three fields and five links put in at the top.
+    """
+    targets = {WARM: ("at most", 1.25), SCRAPY: ("at least", 10), CRAWLEE: ("at least", 3)}
+    yield from _compare([ON_REDIS, EMBEDDED], _real(options), options, run, targets, peers=True)
 
 
 def cpu(options: Options, run: int) -> Iterator[Figure]:
-    """CPU per page on Redis: 4,000 HTTPS pages of 30 KB through 500 proxies, three fields and five links a page.
+    """CPU per page on Redis: 6,000 HTTPS pages of 30 KB through 500 proxies, three fields and five links a page.
 
-    It is the process's user and system time, Redis's apart. Ratios are judged net of start-up (a crawl of one page).
+    It is the process's user and system time, Redis's apart. Ratios count start-up.
     """
-    targets = {BARE: ("at most", 1.3), SCRAPY: ("at least", 5), CRAWLEE: ("at least", 3)}
+    targets = {WARM: ("at most", 1.3), SCRAPY: ("at least", 5), CRAWLEE: ("at least", 3)}
     yield from _compare([ON_REDIS], _standard(options), options, run, targets, peers=True)
 
 
 def embedded(options: Options, run: int) -> Iterator[Figure]:
-    """CPU per page on the embedded store: the crawl of `cpu`, judged net of start-up."""
-    yield from _compare([EMBEDDED], _standard(options), options, run, {BARE: ("at most", 1.5)}, peers=False)
+    """CPU per page on the embedded store: the crawl of `cpu`. Here the store's work is the process's own."""
+    yield from _compare([EMBEDDED], _standard(options), options, run, {WARM: ("at most", 1.3)}, peers=False)
 
 
 def redis(options: Options, run: int) -> Iterator[Figure]:
@@ -112,12 +136,6 @@ def tunnels(options: Options, run: int) -> Iterator[Figure]:
     for who in (ON_REDIS, EMBEDDED, BARE, WARM, *([SCRAPY, CRAWLEE] if options.peers else [])):
         target = ("at most", 3 * CONCURRENCY) if who in (ON_REDIS, EMBEDDED) else None
         yield Figure(who, _usage(who, _standard(options), options, run).tunnels, "", target)
-
-
-def large(options: Options, run: int) -> Iterator[Figure]:
-    """As `cpu`, on 500 KB pages: 480 of them through 60 proxies, which is as many pages to a proxy."""
-    work = Work("html", 60 if options.quick else 480, 500_000, 60)
-    yield from _compare([ON_REDIS, EMBEDDED], work, options, run, {}, peers=True)
 
 
 def json(options: Options, run: int) -> Iterator[Figure]:

@@ -49,7 +49,8 @@ class Rig:
         return self.redis.cpu() if self.redis else 0.0
 
     def start(self, name: str, *command: object) -> Child:
-        child = Child(name, command, self.folder, self.sandbox.env)
+        # An installed program has its bytecode, whatever this shell says.
+        child = Child(name, command, self.folder, self.sandbox.env | {"PYTHONDONTWRITEBYTECODE": ""})
         self.cleanup.callback(child.kill)
         return child
 

@@ -19,12 +19,10 @@ def test_a_quick_run_compares_the_product_with_the_bare_loops():
     assert run.returncode == 0, run.stderr
     (measure,) = json.loads(run.stdout)["measures"]
     figures = {figure["name"]: figure for figure in measure["figures"]}
-    ratio = figures["crawler, embedded / bare loop"]
-    assert figures["crawler, embedded, whole"]["value"] > figures["crawler, embedded, net"]["value"]
-    assert ratio["value"] == pytest.approx(
-        figures["crawler, embedded, net"]["value"] / figures["bare loop, net"]["value"]
-    )
-    assert (ratio["target"], ratio["met"]) == ("at most 1.5", ratio["value"] <= 1.5)
+    ratio, whole = figures["crawler, embedded / warm bare loop"], figures["crawler, embedded"]["value"]
+    assert whole > figures["crawler, embedded, less start-up"]["value"]
+    assert ratio["value"] == pytest.approx(whole / figures["warm bare loop"]["value"])
+    assert (ratio["target"], ratio["met"]) == ("at most 1.3", ratio["value"] <= 1.3)
 
 
 def test_a_run_that_misses_an_item_is_refused(monkeypatch):
