@@ -19,8 +19,12 @@ _CODECS = {
     "x-mac-cyrillic": "mac-cyrillic",
     "x-user-defined": "cp1252",
 }
-_LEGACY = ("windows-1251", "windows-1252", "koi8-r", "shift_jis", "euc-jp", "gb18030", "big5", "euc-kr")
-_LEAST_CONFIDENCE = 0.025
+# How sure chardet must be of each. The single-byte encodings are easily taken for one another.
+_LEAST_CONFIDENCE = {
+    **dict.fromkeys(("koi8-r", "shift_jis", "euc-jp", "gb18030", "big5", "euc-kr"), 0.025),
+    **dict.fromkeys(("ibm866", "iso-8859-2", "windows-874", *(f"windows-125{n}" for n in "034567")), 0.05),
+}
+_JIS_ESCAPE = re.compile(rb"\x1b\$[@B][!-~]{2}")
 _WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][@-~\x80-\xff]*+")
 # What words look like in each. The first wins a tie.
 _SPELLINGS = {
@@ -52,15 +56,21 @@ def guess_encoding(data: bytes) -> str:
         if high.count(0) + high.count(4) > len(high) / 2:
             return name
     if is_utf8(data):
-        return "utf-8"
+        return "iso-2022-jp" if b"\x1b" in data and data.isascii() and _JIS_ESCAPE.search(data) else "utf-8"
     import chardet  # Its models take a tenth of a second to load.
 
     # Markup and addresses would drown out the few words that tell.
     words = b" ".join(word[0] for word in islice(_WORD.finditer(data), 10_000))
-    names = {codecs.lookup(codec_of(name)).name: name for name in _LEGACY} | {"euc_jis_2004": "euc-jp"}
-    found = chardet.detect(words, include_encodings=names, compat_names=False, empty_input_encoding="cp1252")
-    name = names.get(found["encoding"] or "", "windows-1252")
-    if not name.startswith("windows") and found["confidence"] >= _LEAST_CONFIDENCE:
+    names = {codecs.lookup(codec_of(name)).name: name for name in (*_SPELLINGS, *_LEAST_CONFIDENCE)}
+    names["euc_jis_2004"] = "euc-jp"
+    found = chardet.detect_all(
+        words, ignore_threshold=True, include_encodings=names, compat_names=False, empty_input_encoding="cp1252"
+    )
+    ranked = [(names.get(each["encoding"] or "", "windows-1252"), each["confidence"]) for each in found]
+    name, confidence = ranked[0]
+    usual = max((each for other, each in ranked if other in ("windows-1251", "windows-1252")), default=0.0)
+    # A rarer encoding must be well ahead of the two that most such text is in.
+    if name in _LEAST_CONFIDENCE and confidence >= max(_LEAST_CONFIDENCE[name], 2 * usual):
         return name
-    # On a few words chardet confuses the Windows encodings (`piña` as `piсa`), and takes kana for one of them.
+    # On a few words chardet confuses those two (`piña` as `piсa`), and takes kana for one of them.
     return max(_SPELLINGS, key=lambda name: sum(map(len, re.findall(_SPELLINGS[name], words))))

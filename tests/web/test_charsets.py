@@ -17,6 +17,13 @@ from crawler.web import Response
         ("Цена товара со скидкой", "koi8-r"),
         ("Цена", "cp1251"),
         ("café", "cp1252"),
+        ("日本語のテキストです。", "iso2022_jp"),
+        ("Zboží je skladem, doručení zdarma při nákupu", "cp1250"),
+        ("Produkt jest dostępny, wysyłka w ciągu dwóch dni. Możesz zwrócić towar.", "iso8859-2"),
+        ("Αυτή είναι μια σελίδα προϊόντος", "cp1253"),
+        ("זהו דף מוצר בעברית עם מחיר טוב", "cp1255"),
+        ("هذه صفحة منتج باللغة العربية", "cp1256"),
+        ("นี่คือหน้าสินค้าภาษาไทย", "cp874"),
     ],
 )
 def test_a_few_words_among_much_markup_are_enough(text, codec):
