@@ -76,6 +76,9 @@ MARKUP = {
     "among others": ld(product(name="Red Mug", offers=offer(3)), product(offers=offer(20))),
     "in two parts": ld(product(aggregateRating={"ratingValue": 5}), product(offers=offer(20))),
     "broken": ld(product(description="QUOTE", offers=offer(20))).replace("QUOTE", 'a 7" lid'),
+    "twitter": '<meta property="og:type" content="product"><meta name="twitter:label1" content="Price">'
+    '<meta name="twitter:data1" content="$20.00">',
+    "no scope": '<p><meta itemprop="price" content="20.00"></p>',
     "opengraph": '<meta property="og:type" content="product"><meta property="product:price:amount" content="20.00">',
 }
 
@@ -111,13 +114,28 @@ def test_microdata_and_rdfa_leave_out_nested_products():
         (30, '<p class="price"><del>€30.00</del> <ins>€20.00</ins></p>', 20),
         (2000, '<p class="price">€20.00</p>', 20),
         (20, '<p class="price">€24.00</p>', 24),
+        (20, '<p class="price">€20.00 ex VAT</p><p class="price">€22.00</p>', 22),
+        ("20.0017", '<p class="price">€20.00</p>', 20),
         (0, '<p class="price">€20.00</p>', 20),
         (20, '<p class="price">€17.35</p>', 20),
     ],
-    ids=["before the discount", "in cents", "without VAT", "zero", "merely different"],
+    ids=[
+        "before the discount",
+        "in cents",
+        "without VAT",
+        "shown without VAT",
+        "not rounded",
+        "zero",
+        "merely different",
+    ],
 )
 def test_markup_yields_only_where_the_page_shows_it_to_be_wrong(marked, shown, price):
     assert read(shown, ld(product(offers=offer(marked)))).price == price
+
+
+def test_the_low_end_of_a_marked_range_yields_to_the_price_that_is_shown():
+    marked = ld(product(offers={"@type": "AggregateOffer", "lowPrice": 9, "highPrice": 25}))
+    assert read('<p class="price">€20.00</p>', marked).price == 20
 
 
 VARIANTS = [{"id": 1, "price": 1500, "available": False}, {"id": 2, "price": 2000, "sku": "K-1", "available": True}]
@@ -132,13 +150,16 @@ SCRIPTS = {
     "shopify": f"<script>{json.dumps({'title': 'Blue Kettle', 'handle': 'kettle', 'variants': VARIANTS})}</script>",
     "cents": '<script>x={"name":"Blue Kettle","sku":"K-1","price":{"centAmount":2000,"currencyCode":"EUR"}}</script>',
     "analytics": "<script>dataLayer.push({products: [{name: 'Blue Kettle', 'sku': 'K-1', price: 20}]})</script>",
+    "tag manager": '<script>t={"product_name":["Blue Kettle"],"product_sku":["K-1"],"product_price":["20"]}</script>',
+    "by its id": '<script>x={"id":8841207,"name":"KTL BLU","sku":"K-1","price":20}</script>',
+    "plain attributes": '<div data-product-price="20.00" data-sku="K-1"></div>',
     "attribute": f"<div data-product='{json.dumps(OWN)}'></div>",
 }
 
 
 @pytest.mark.parametrize("script", SCRIPTS.values(), ids=SCRIPTS)
 def test_embedded_state_is_read(script):
-    found = read(script)
+    found = read(script, url=f"{URL}-8841207")
     assert (found.price, found.sku, found.sources["price"]) == (20, "K-1", "state")
 
 
@@ -163,6 +184,15 @@ def test_embedded_state_is_read(script):
         ("$19.99 - $29.99", "19.99", "USD"),
         ("<b>2</b> <b>$19.99</b>", "19.99", "USD"),
         ('<i>5</i> <i class="price">285 €</i>', "285", "EUR"),
+        ('<b>$</b><b class="price-whole">1,019<i>.</i></b><b class="price-fraction">99</b>', "1019.99", "USD"),
+        ("<b>118,</b> <b>99</b> <b>TL</b>", "118.99", "TRY"),
+        ("<b>118</b> <b>,99</b> €", "118.99", "EUR"),
+        ("$.75", "0.75", "USD"),
+        ("١٢٩٫٥٠ ر.س", "129.50", "SAR"),
+        ("￥５，４８０", "5480", "JPY"),
+        ("5 490 р", "5490", "RUB"),
+        ("790,00 € HT", "790", "EUR"),
+        ("148.50 inc GST", "148.50", None),
         ("19.99", "19.99", None),
     ],
 )
@@ -190,6 +220,9 @@ SALES = {
     '<span class="sales"><span class="value">$20.00</span></span></div>',
     "blocks": '<div class="product-block"><a href="/acme">Acme 1900</a></div><div class="product-block card-footer">'
     '<s>$30.00</s> $20.00 <a href="/policies/shipping">Details</a></div>',
+    "generated names": '<div><span class="css-a1">$30.00</span><span class="css-b2">$20.00</span></div>',
+    "retail": "<p>Retail price: $30.00<br>Our price: $20.00</p>",
+    "from and for": "<p>De R$ 30,00</p><p>Por R$ 20,00</p>",
     "words": "<p>Was $30.00</p><p>Now $20.00</p><p>You save $10.00</p><p>or 4 payments of $5.00</p><p>$2.00 / kg</p>",
 }
 
@@ -198,6 +231,37 @@ SALES = {
 def test_the_price_to_pay_is_told_from_the_others(shown):
     found = read(f"{shown}{BUY}<ul>{tiles(TILE)}</ul>")
     assert (found.price, found.old_price, found.status) == (20, 30, "available")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        '<p class="club-price">$18.00</p>',
+        '<p class="price">Approximately €17.10</p>',
+        '<p class="price">1 kg = $8.00</p>',
+        '<p class="price">$16.67 ex VAT</p>',
+        '<span class="price badge">$8.00</span>',
+        '<label><input type="checkbox"> Gift wrap <b class="price">$9.00</b></label>',
+    ],
+)
+def test_another_amount_beside_the_price_is_not_taken_for_it(other):
+    found = read(f'<span class="price">$20.00</span> {other}{BUY}')
+    assert (found.price, found.old_price) == (20, None)
+
+
+def test_a_price_on_request_is_none():
+    assert read(f"<p>Call for price</p><p>SKU: K-1</p><p>Gift wrap $3.00</p>{BUY}").price is None
+
+
+def test_a_price_may_stand_by_a_second_copy_of_the_heading():
+    assert read(f"{'<p>A line about the picture.</p>' * 100}<h1>Blue Kettle</h1><b>$20</b>{BUY}").price == 20
+
+
+def test_a_field_for_the_quantity_marks_a_product_in_any_language():
+    body = f'<p class="price">20 €</p><input name="qty"><button>Pirkti</button><ul>{tiles(TILE)}</ul>'
+    assert read(body).price == 20
+    assert read(body, url="https://shop.example/cart") is None
+    assert read('<p class="price">20 €</p>', url="https://shop.example/cart") is None
 
 
 def test_a_page_with_no_heading_tag_is_read_by_its_title():
@@ -218,6 +282,9 @@ def test_a_sold_out_product_does_not_get_its_neighbours_price():
         ("<table><tr><th>Art.-Nr.</th><td>10.552</td></tr></table>", URL, "10.552"),
         ('<div data-id="8841207"></div>', f"{URL}-8841207.html", "8841207"),
         ('<input type="hidden" name="product_id" value="4471">', URL, "4471"),
+        ("<p>Part number: TR5-42</p>", URL, "TR5-42"),
+        ('<div data-product-id="4471"></div>', URL, "4471"),
+        ('<i data-sku="K-1"></i><i data-sku="K-2"></i>', URL, None),
         ("<p>Use promo code SAVE10</p><p>SKU: N/A</p>", f"{URL}-8841207.html", None),
     ],
 )
@@ -242,6 +309,8 @@ NOT_PRODUCTS = {
     "review": ld({"@type": "Review", "itemReviewed": product(offers=offer(20))}),
     "article with an offer": ld({"@type": "Article"}, product(offers=offer(20))),
     "cart": '<p class="price">Total: $20.00</p><button>Checkout</button>',
+    "rates": '<table><tr><td>Standard<td class="price">$4.99<tr><td>Express<td class="price">$9.99</table>',
+    "tile with a stray property": '<a href="/p/1"><img>Mug <b itemprop="price">$5</b></a>',
     "empty": "",
 }
 

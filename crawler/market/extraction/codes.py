@@ -15,10 +15,13 @@ _SKU, _VAGUE_SKU = (
     for label in (words.SKU_LABEL, words.VAGUE_SKU_LABEL)
 )
 _GTIN = re.compile(rf"(?<![^\W\d_])(?i:{words.GTIN_LABEL}){_AFTER_LABEL}(\d[\d-]{{7,17}})(?!\w)")
-_SKU_NAME = re.compile(r"\bsku(?: (?:value|number|code))?$|\b(?:product|item|article) (?:code|number|reference)$")
+_SKU_NAME = re.compile(
+    r"\bsku(?: (?:value|number|code|reference))?$|\b(?:product|item|article) (?:code|number|reference)$"
+)
 _ID_FIELD = re.compile(
     r"(?:product|item|article|goods|prod)s?[_-]?(?:id|code|no)?|sku(?:[_-]?id)?|pid|id_product", re.I
 )
+_ID_ATTRIBUTES = ("data-product-code", "data-product-id", "data-productid", "data-pid", "data-item-id")
 _URL_TOKEN = re.compile(r"[A-Za-z0-9]+")
 # Shorter numbers in a URL are as often sizes, years or models.
 _MIN_URL_DIGITS = 5
@@ -49,23 +52,22 @@ def labelled_codes(page: Page) -> ExtractedProduct:
 def url_code(page: Page) -> ExtractedProduct:
     """The id in the page's URL, if the page uses it as a value of its own and it is not part of the title."""
     title = re.sub(r"\W", "", page.title or "").lower()
-    for token in _url_tokens(
-        page.canonical if page.is_own_url(page.canonical) and page.canonical else page.response.url
-    ):
+    for token in url_tokens(page):
         if token.lower() not in title and (used := _as_used(page, token)):
             return reading(URL, sku=used)
     return ExtractedProduct()
 
 
 def lesser_code(page: Page) -> ExtractedProduct:
-    """A code under a vague label, or else the id that the order form sends."""
+    """A code under a vague label, or else the id that the order form sends or that scripts are given."""
     fields = (
         value
         for each in page.outline.elements
         if each.tag == "input" and _ID_FIELD.fullmatch(each.get("name")) and not page.is_foreign(each)
         if re.fullmatch(_CODE, value := each.get("value")) and len(value) >= 3
     )
-    return reading(PAGE, sku=next(_labelled(page, _VAGUE_SKU), None) or next(fields, None))
+    sku = next(_labelled(page, _VAGUE_SKU), None) or next(fields, None)
+    return reading(PAGE, sku=sku or valid_sku(page.sole_attribute(*_ID_ATTRIBUTES)))
 
 
 def _labelled(page: Page, pattern: re.Pattern[str]) -> Iterator[str]:
@@ -89,9 +91,9 @@ def _named(page: Page) -> Iterator[str]:
                 yield code
 
 
-def _url_tokens(url: str) -> Iterator[str]:
-    """What may be an id: the values of parameters named so, then the path's numbers and codes from its end."""
-    parts = urlsplit(url)
+def url_tokens(page: Page) -> Iterator[str]:
+    """What may be an id in the URL: the values of parameters named so, then the path's codes from its end."""
+    parts = urlsplit(page.canonical if page.canonical and page.is_own_url(page.canonical) else page.response.url)
     yield from (value for name, value in parse_qsl(parts.query) if _ID_FIELD.fullmatch(name) and len(value) >= 3)
     for token in reversed(_URL_TOKEN.findall(unquote(parts.path))):
         digits = sum(map(str.isdigit, token))

@@ -9,14 +9,16 @@ from crawler.market.extraction.record import PAGE, URL, ExtractedProduct, readin
 from crawler.market.extraction.schema import Marked, Markup
 from crawler.market.extraction.state import read_state
 from crawler.market.extraction.tags import PriceTag, PriceTags
-from crawler.market.extraction.visible import buy_buttons, read_visible
+from crawler.market.extraction.visible import asks_quantity, buy_buttons, read_visible
 from crawler.market.product import AVAILABLE, OUT_OF_STOCK
+from crawler.market.shop_links import is_worth_fetching, looks_like_product
 from crawler.web import Response
 
 # The score of a tag that is named as a price and stands by the heading or the button.
 _SURE = 3.0
-# What a shown price is to a marked one that slipped: by a misplaced point, or by leaving out VAT.
-_SLIPS = [Decimal(ratio) for ratio in ("0.001", "0.01", "1000")] + [1 + Decimal(vat) / 100 for vat in range(19, 28)]
+# What a shown price is to a marked one that slipped: by a misplaced point, by not being rounded, or by leaving out VAT.
+_SLIPS = [Decimal(ratio) for ratio in ("0.001", "0.01", "1", "1000")]
+_SLIPS += [1 + Decimal(vat) / 100 for vat in (5, 7, 8, 10, *range(15, 28))]
 # So many prices on tiles, and none of the page's own, make a listing.
 _LISTING = 3
 
@@ -49,7 +51,7 @@ def extract_product(response: Response) -> ExtractedProduct | None:
         product.set(PAGE, title=page.title)
 
     signs = (
-        bool(buttons),
+        bool(buttons) or _has_order_form(page, tags),
         markup.says_product,
         opengraph.price is not None,
         state.price is not None,
@@ -63,7 +65,7 @@ def extract_product(response: Response) -> ExtractedProduct | None:
 def _is_product_page(product: ExtractedProduct, page: Page, markup: Markup, tags: PriceTags, signs: int) -> bool:
     """`signs` counts the things, short of schema.org markup, that only a product's page should have."""
     best = tags.best()
-    is_priced_here = best is not None and best.is_named and best.score >= _SURE
+    is_priced_here = _is_sure(best)
     among_tiles = tags.count_on_tiles() >= _LISTING and not is_priced_here
     if markup.is_article and not signs and not is_priced_here:
         return False
@@ -83,7 +85,20 @@ def _is_product_page(product: ExtractedProduct, page: Page, markup: Markup, tags
         return signs >= 2 or (signs == 1 and is_priced_here)
     if among_tiles and product.sources["price"] == PAGE:
         return signs >= 2 or (signs == 1 and best is not None and best.score >= _SURE / 2)
-    return signs >= 1 or (is_priced_here and page.heading is not None and not tags.count_on_tiles())
+    if signs or not is_priced_here or page.heading is None or not is_worth_fetching(page.response.url):
+        return signs > 0
+    has_own_address = product.sku is not None and looks_like_product(page.response.url)
+    return has_own_address or (tags.stands_out(best) and not tags.count_on_tiles())
+
+
+def _has_order_form(page: Page, tags: PriceTags) -> bool:
+    """Whether a likely price has a field for the quantity with it, on a page that is not the cart."""
+    best = tags.best()
+    return best is not None and best.score >= _SURE / 2 and asks_quantity(page) and is_worth_fetching(page.response.url)
+
+
+def _is_sure(tag: PriceTag | None) -> bool:
+    return tag is not None and tag.is_named and tag.score >= _SURE
 
 
 def _with_offer(marked: Marked, tags: PriceTags) -> ExtractedProduct:
@@ -97,6 +112,9 @@ def _with_offer(marked: Marked, tags: PriceTags) -> ExtractedProduct:
     on_sale = next((each for each in marked.offers if each.status == AVAILABLE), offer)
     product.fill(on_sale, "status")
     product.fill(offer, "price", "old_price", "currency", "sku", "gtin", "brand", "image")
+    # The lowest price may be that of a used one, or of another size than the page shows.
+    if marked.is_range and best and _is_sure(best) and offer.price and not tags.showing(offer.price):
+        product.set(PAGE, price=best.amount)
     return product
 
 
@@ -130,11 +148,11 @@ def _corrects(best: PriceTag, stated: ExtractedProduct, tags: PriceTags) -> bool
     """Whether the page shows that a stated price is the one before a discount, or has slipped."""
     assert stated.price is not None
     showing = tags.showing(stated.price)
-    if showing:
+    if not all(tag.is_net for tag in showing):
         replaced = tags.replaced_by(best)
         return replaced in showing and all(tag.is_old or tag.score < best.score - 2 for tag in showing)
     is_slip = any(abs(stated.price * ratio - best.amount) <= Decimal("0.011") for ratio in _SLIPS)
-    return is_slip and best.score > 1
+    return is_slip and best.score > 1 and best.amount != stated.price
 
 
 def _set_url(product: ExtractedProduct, page: Page) -> None:

@@ -67,20 +67,23 @@ def _from_attributes(page: Page, syntax: _Syntax) -> list[Thing]:
     scopes: dict[int, Thing] = {
         node.mem_id: {"@type": (node.attributes.get(syntax.type) or "").split()} for node in tree.css(syntax.scope)
     }
-    if not scopes:
-        return []
     outermost = dict(scopes)
+    stray: Thing = {}
     for node in tree.css(f"[{syntax.property}], [rel][typeof]"):
         owner = node.parent
         while owner is not None and owner.mem_id not in scopes:
             owner = owner.parent
-        if owner is None:
-            continue
-        outermost.pop(node.mem_id, None)
+        if owner is not None:
+            outermost.pop(node.mem_id, None)
+        thing = stray if owner is None else scopes[owner.mem_id]
         value = scopes.get(node.mem_id) or _value(node)
         for name in (node.attributes.get(syntax.property) or node.attributes.get("rel") or "").split():
-            scopes[owner.mem_id].setdefault(short_name(name), []).append(value)
-    return list(outermost.values())
+            thing.setdefault(short_name(name), []).append(value)
+    # Templates lose the element that opens an object, and keep its properties. One price makes them an offer.
+    priced = (each for each in page.outline.elements if each.get("itemprop") == "price")
+    is_offer = len(stray.get("price", ())) == 1 and any(not page.is_foreign(each) for each in priced)
+    stray = {name: values for name, values in stray.items() if name not in ("name", "url")}
+    return [*outermost.values(), *([{"@type": "Offer", **stray}] if is_offer else [])]
 
 
 def _value(node: LexborNode) -> str:

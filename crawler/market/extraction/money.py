@@ -12,11 +12,12 @@ _WITH_THREE_DECIMALS = frozenset({"BHD", "JOD", "KWD", "OMR", "TND"})
 _SIGNS = {
     "AED": "د.إ", "AMD": "֏", "AUD": "A$ AU$", "AZN": "₼", "BDT": "৳", "BGN": "лв", "BRL": "R$", "BYN": "б.р бел.руб",
     "CAD": "C$ CA$ CDN$", "CHF": "Fr. SFr.", "CZK": "Kč", "EUR": "€ euro euros eur", "GBP": "£", "GEL": "₾",
-    "HKD": "HK$", "HRK": "kn", "HUF": "Ft", "IDR": "Rp Rp.", "ILS": "₪", "INR": "₹ Rs Rs.", "IRR": "ریال تومان",
+    "HKD": "HK$", "HRK": "kn", "HUF": "Ft", "IDR": "Rp Rp.", "ILS": "₪", "INR": "₹ र Rs Rs.", "IRR": "ریال تومان",
     "JPY": "円", "KRW": "₩ 원", "KWD": "KD", "KZT": "₸ тг тенге", "MXN": "MX$", "MYR": "RM", "NGN": "₦", "NZD": "NZ$",
-    "PEN": "S/ S/.", "PHP": "₱", "PLN": "zł", "RON": "lei", "RSD": "din дин", "RUB": "₽ руб рублей рубля р. RUR",
-    "SAR": "ر.س", "SGD": "S$", "THB": "฿ บาท", "TRY": "₺ TL", "TWD": "NT$", "UAH": "₴ грн", "USD": "US$ U$S",
-    "UZS": "сум", "VND": "₫ đ VNĐ",
+    "PEN": "S/ S/.", "PHP": "₱", "PLN": "zł pln", "RON": "lei", "RSD": "din dinara дин", "RUB": "₽ руб рублей рубля р. RUR",
+    "SAR": "ر.س ريال", "SGD": "S$", "THB": "฿ บาท", "TRY": "₺ TL", "TWD": "NT$", "UAH": "₴ грн", "USD": "US$ U$S",
+    "UZS": "сум", "VND": "₫ đ VNĐ", "CRC": "₡", "DOP": "RD$", "EGP": "ج.م جنيه", "GHS": "GH₵ ₵",
+    "KES": "KSh", "MKD": "ден", "MNT": "₮", "PKR": "₨", "XOF": "FCFA",
 }  # fmt: skip
 _BY_SIGN = {sign.lower(): code for code, signs in _SIGNS.items() for sign in signs.split()}
 _BY_SIGN["us $"] = "USD"
@@ -30,7 +31,7 @@ _SHARED = {
     "руб": {"": "RUB", "by": "BYN"},
     "р.": {"": "RUB", "by": "BYN"},
 }  # fmt: skip
-_SHARED |= {"￥": _SHARED["¥"], "kr.": _SHARED["kr"], ":-": _SHARED["kr"], ",-": _SHARED["kr"]}
+_SHARED |= {"￥": _SHARED["¥"], "р": _SHARED["р."], "kr.": _SHARED["kr"], ":-": _SHARED["kr"], ",-": _SHARED["kr"]}
 
 _LETTER = "A-Za-zÀ-ɏЀ-ӿḀ-ỿ"
 
@@ -45,8 +46,12 @@ _ALL_SIGNS = sorted({*_BY_SIGN, *_SHARED}, key=lambda sign: (-len(sign), sign))
 SIGN = re.compile(
     f"(?<![{_LETTER}])(?:{'|'.join(sorted(_CODES))})(?![{_LETTER}])|(?i:{'|'.join(map(_sign_pattern, _ALL_SIGNS))})"
 )
-# Digits in groups of three (or of two, in India) with perhaps some decimals, or else in one run.
-NUMBER = re.compile(r"(?<!\d)(?:\d{1,3}(?:(?:,\d\d){1,2},\d{3}|(?:[ .,'’]\d{3}){1,4})(?!\d)|\d++)(?:[.,]\d++)?")
+# Digits in groups of three (or of two, in India), or else in one run.
+_WHOLE = r"\d{1,3}(?:(?:,\d\d){1,2},\d{3}|(?:[ .,'’，٬]\d{3}){1,4})(?!\d)|\d++"
+# Cents in an element of their own are often a space away from the mark. Then they end the line, or a sign follows.
+_DECIMALS = rf"[.,．٫]\d++| ?[.,] ?\d\d(?![\d%]|[.,]\d)(?= ?(?:\n|$|{SIGN.pattern}))"
+NUMBER = re.compile(rf"(?<!\d)(?:{_WHOLE})(?:{_DECIMALS})?|(?<![\w.,/])\.\d\d(?!\d)")
+_PLAIN_MARKS = str.maketrans("，٬．٫", ",,..", " '’")
 _MAX_DIGITS = 12
 
 
@@ -66,7 +71,8 @@ def currency_code(text: object, places: tuple[str, ...] = ()) -> str | None:
 
 def written_amount(number: str, currency: str | None = None) -> Decimal | None:
     """A match of `NUMBER`, written for people: 1.299 and 1,299 are both over a thousand. Zero is no price."""
-    *groups, last = re.split(r"[.,]", re.sub(r"[ '’]", "", number))
+    number = number.translate(_PLAIN_MARKS)
+    *groups, last = re.split(r"[.,]", number)
     marks = re.findall(r"[.,]", number)
     is_group = len(last) == 3 and len(set(marks)) == 1 and len(groups[0]) <= 3 and groups[0] != "0"
     if not groups or (is_group and currency not in _WITH_THREE_DECIMALS):

@@ -150,6 +150,8 @@ class Outline:
             self._parts[-1] = "." if whole[1].strip() == "" and len(whole[1]) == 1 else self._parts[-1]
         elif whole and not whole[1] and (is_cents or (len(text) == 2 and text.isdigit())):
             self._append(".")
+        elif whole and whole[1] in (".", ",") and _CENTS.fullmatch(text):
+            return
         elif (whole and opens_price) or (before[-1].isalnum() and not (len(text) == 3 and whole)):
             self._append("\t")
 

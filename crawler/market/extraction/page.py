@@ -110,11 +110,19 @@ class Page:
         path, query = _address(url)
         return any(path == own and all(query.get(k, v) == v for k, v in ids.items()) for own, ids in self._addresses)
 
+    def sole_attribute(self, *names: str) -> str | None:
+        """The value of the first of these attributes on which the product's own elements all agree."""
+        for name in names:
+            having = (each for each in self.outline.elements if name in each.attributes)
+            if len(values := {plain(each.get(name)) for each in having if not self.is_foreign(each)} - {None}) == 1:
+                return values.pop()
+        return None
+
     def distance(self, position: int) -> int:
         """Characters of text from the heading to a position. What comes before the heading counts as further."""
         if self.heading is None:
             return position
-        return max(position - self.heading.end, 3 * (self.heading.start - position), 0)
+        return min(max(position - each.end, 3 * (each.start - position), 0) for each in self._headings)
 
     def is_foreign(self, element: Element) -> bool:
         """Whether an element is in a menu, a footer, or a tile or shelf of other products."""
@@ -146,6 +154,13 @@ class Page:
     @cached_property
     def _tab_title(self) -> str | None:
         return plain(self.response.css("title").text())
+
+    @cached_property
+    def _headings(self) -> list[Element]:
+        """The heading and its copies. Pages often have one for phones and one for wide screens."""
+        alike = (each for each in self.outline.elements if self.heading and each.tag == self.heading.tag == "h1")
+        copies = [each for each in alike if each.size < _MAX_HEADING and self.outline.text_of(each) == self.title]
+        return [*copies[:3], self.heading] if self.heading else []
 
     @cached_property
     def _spine(self) -> set[Element]:

@@ -69,7 +69,9 @@ class Markup:
             )
             return next(filter(None, found), None)
 
-        written = tag("price:amount", "price")
+        meta = self._page.meta
+        on_card = meta.get("twitter:data1") if words.PRICE_LABEL.match(meta.get("twitter:label1", "")) else None
+        written = tag("price:amount", "price") or on_card
         currency = money.currency_code(tag("price:currency", "sale_price:currency") or written, self._page.places)
         regular, sale = (money.data_amount(each, currency) for each in (written, tag("sale_price:amount")))
         return reading(

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from crawler.market.extraction import money
-from crawler.market.extraction.codes import valid_gtin, valid_sku
+from crawler.market.extraction.codes import url_tokens, valid_gtin, valid_sku
 from crawler.market.extraction.page import Page, plain
 from crawler.market.extraction.record import STATE, ExtractedProduct, reading
 from crawler.market.product import AVAILABLE, OUT_OF_STOCK
@@ -27,6 +27,7 @@ _OLD_AMOUNTS = ("old", "was", "original", "previous", "list", "regular")
 _IN_CENTS = ("centamount", "pricecents", "priceincents", "amountcents", "cents")
 _CURRENCIES = ("currency", "currencycode", "pricecurrency", "currencyiso")
 _SKUS = ("sku", "productsku", "skucode", "articlenumber", "itemnumber", "productcode", "partnumber")
+_IDS = ("id", "productid", "itemid", *_SKUS)
 _STOCK = ("available", "instock", "isinstock", "isavailable", "availableforsale")
 
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -39,10 +40,24 @@ _MAX_DEPTH = 4
 
 
 def read_state(page: Page, shown: set[Decimal]) -> ExtractedProduct:
-    """The product that has the page's title. `shown` are the amounts on the page, which reveal prices in cents."""
-    found = []
+    """The page's product as scripts are given it. `shown` are the amounts on the page, which reveal prices in cents."""
+    product = _from_objects(page, shown)
+    # A whole number in an attribute is as often in cents as not.
+    price = page.sole_attribute("data-product-price") or ""
+    attributes = reading(
+        STATE,
+        price=money.data_amount(price) if re.fullmatch(r"\d+\.\d\d?", price) else None,
+        sku=valid_sku(page.sole_attribute("data-product-sku", "data-sku")),
+    )
+    product.fill(attributes, "price", "sku")
+    return product
+
+
+def _from_objects(page: Page, shown: set[Decimal]) -> ExtractedProduct:
+    """The object that has the page's title, or else a name and the id that is in the page's URL."""
+    found, ids = [], set(url_tokens(page))
     for data in _named_objects(page):
-        fit = page.is_called(_text(data, _TITLES))
+        fit = max(page.is_called(_text(data, _TITLES)), 0.85 * any(plain(data.get(key)) in ids for key in _IDS))
         if fit >= 0.85 and ((product := _read(page, data, shown)).price or product.sku):
             found.append((fit, product))
     best = max((fit for fit, _ in found), default=0.0)
@@ -192,7 +207,12 @@ def _key(key: str) -> str:
 
 
 def _plain_keys(data: Data) -> Data:
-    return {_key(key): value for key, value in data.items()}
+    """Tag managers put each of a product's values in a list, which on its own page has one entry."""
+    return {_key(key): value[0] if _is_one_value(value) else value for key, value in data.items()}
+
+
+def _is_one_value(value: object) -> bool:
+    return isinstance(value, list) and len(value) == 1 and not isinstance(value[0], dict | list)
 
 
 def _text(data: Data, keys: tuple[str, ...]) -> str | None:

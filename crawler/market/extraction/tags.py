@@ -21,7 +21,13 @@ _PAIRED = 120
 _ENTRY = 300
 _RANGE_START = re.compile(rf"({money.NUMBER.pattern}) ?[-–—~] ?$")
 _CENTS_AFTER_SIGN = re.compile(r"\t?(\d\d)(?![\d%]|[.,]\d)")
-_BARE = re.compile(rf"\s*(?:[^\W\d]{{1,12}}:?\s+)?({money.NUMBER.pattern})\s*(?:[^\W\d]\.?)?\s*")
+# After a whole number, a word would more likely make it a count, as in "12 offers".
+_BARE = re.compile(
+    rf"\s*(?:[^\W\d]{{1,12}}:?\s+){{0,2}}({money.NUMBER.pattern})"
+    r"(?:(?<=[.,]\d\d)[^\d%]{1,14}|[\s.,*–-]*(?:[^\W\d]\.?)?\s*)"
+)
+# Within so many characters of the heading, "price on request" is said of the page's own product.
+_NEAR = 300
 _MAX_TAGS = 2000
 
 
@@ -36,6 +42,8 @@ class PriceTag:
     element: Element
     is_old: bool = False
     """Whether it is crossed out, or labelled as a former or recommended price."""
+    is_net: bool = False
+    """Whether it is labelled as being without VAT."""
     is_named: bool = False
     """Whether its element's class or id says that it is a price."""
     score: float = 0.0
@@ -56,6 +64,9 @@ class PriceTags:
         self.foreign = [tag for tag in tags if page.is_foreign(tag.element)]
         for tag in self.own:
             tag.is_old, tag.is_named = self._is_old(tag), bool(words.PRICE_NAME.search(self._names(tag)))
+            tag.is_net = self._is_net(tag)
+        near = page.heading.end if page.heading else 0
+        self._is_on_request = bool(words.ON_REQUEST.search(self._outline.text, near, near + _NEAR))
         for tag in self.own:
             tag.score = self._score(tag)
         for tag in self.own:
@@ -74,6 +85,11 @@ class PriceTags:
         """The old price that stands beside a tag."""
         old = [each for each in self._beside(tag) if each.is_old and each.amount > tag.amount]
         return min((each for each in old if not each.element.hidden), key=lambda each: _gap(each, tag), default=None)
+
+    def stands_out(self, tag: PriceTag | None) -> bool:
+        """Whether no other amount looks nearly as much like the price, as those in a table of rates do."""
+        rivals = (each for each in self.own if tag and each.amount != tag.amount and each.score > tag.score - 0.5)
+        return all(each.is_old for each in rivals)
 
     def count_on_tiles(self) -> int:
         """How many prices are on tiles, other than those of a shelf that is named as related products."""
@@ -190,12 +206,30 @@ class PriceTags:
         names = re.sub(r"\b(?:no|not|has|with|without) \w+", "", self._names(tag))
         return bool(words.OLD_NAME.search(names) or words.OLD_BEFORE.search(self._before(tag)))
 
+    def _is_net(self, tag: PriceTag) -> bool:
+        # In "£10 ex VAT £12", the label belongs to the first.
+        before = self._before(tag)
+        is_labelled = words.NET_BEFORE.search(before) and not re.search(r"\d", before)
+        return bool(
+            is_labelled or words.NET_AFTER.match(self._outline.text, tag.end) or words.NET_NAME.search(self._names(tag))
+        )
+
     def _is_undercut(self, tag: PriceTag) -> bool:
-        """Whether a "regular" price has a sale price beside it."""
-        if not words.REGULAR_NAME.search(self._names(tag)) and "regular" not in self._before(tag).lower():
+        """Whether a price has a sale price beside it: any, if it is the "regular" one, or else the other of a pair."""
+        near = [each for each in self._beside(tag, 40) if not each.element.hidden and each.amount != tag.amount]
+        lower = [each for each in near if each.amount < tag.amount and not (each.is_old or each.is_net)]
+        lower = [each for each in lower if each.score > 0]
+        names = self._names(tag)
+        if words.REGULAR_NAME.search(names) or words.REGULAR_BEFORE.search(self._before(tag)):
+            return any(each.amount > tag.amount / 10 for each in lower)
+        # Where class names are generated, only a style sheet says which of the two is crossed out.
+        if len(lower) != 1 or any(each.is_old for each in near) or words.CURRENT_NAME.search(names):
             return False
-        lower = (each for each in self._beside(tag, 40) if tag.amount / 10 < each.amount < tag.amount)
-        return any(not each.is_old and each.score > 0 and not each.element.hidden for each in lower)
+        other = lower[0]
+        between = self._outline.text[min(tag.end, other.end) : max(tag.start, other.start)]
+        is_alike = other.currency == tag.currency and other.is_named >= tag.is_named
+        is_saving = other.amount < tag.amount / 3 or words.BADGE_NAME.search(other.element.names)
+        return is_alike and not between.strip() and not is_saving
 
     def _score(self, tag: PriceTag) -> float:
         text, names, before = self._outline.text, self._names(tag), self._before(tag)
@@ -220,12 +254,20 @@ class PriceTags:
             (-1.0, tag.currency is None),
             (-1.5, words.NOT_THE_PRICE_NAME.search(block)),
             (-2.0, line >= _PROSE and not tag.is_named),
+            (-2.5, tag.is_net),
             (-3.0, tag.element.hidden),
+            (-4.0, self._is_on_request and not tag.is_named),
+            (-6.0, any(_is_option(each) for each in tag.element.wrappers(2 * _LABELLED))),
             (-4.0, words.VARIANT_NAME.search(block) and not words.CHOSEN_NAME.search(block)),
             (-7.0, aside),
         )
         nearness = 1.5 - 2.2 * log10(1 + self._page.distance(tag.start) / 100)
         return nearness + sum(weight for weight, holds in evidence if holds)
+
+
+def _is_option(element: Element) -> bool:
+    """Whether an element offers an extra, such as gift wrap, by a box to tick."""
+    return element.tag == "label" and any(each.get("type") == "checkbox" for each in element.children)
 
 
 def _gap(one: PriceTag, other: PriceTag) -> int:

@@ -20,6 +20,14 @@ def buy_buttons(page: Page) -> list[Element]:
     return [each for each in page.outline.elements if is_buy_button(page, each) and not page.is_foreign(each)]
 
 
+def asks_quantity(page: Page) -> bool:
+    """Whether the product has one field for how many to buy, which tells in any language."""
+    fields = (each for each in page.outline.elements if each.tag == "input" and not each.hidden)
+    return (
+        sum(bool(words.QUANTITY_FIELD.search(each.get("name"))) and not page.is_foreign(each) for each in fields) == 1
+    )
+
+
 def read_visible(page: Page, buttons: list[Element]) -> ExtractedProduct:
     return reading(PAGE, title=page.title, status=_status(page, buttons), brand=_brand(page), image=_image(page))
 
