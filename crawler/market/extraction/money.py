@@ -14,10 +14,10 @@ _SIGNS = {
     "CAD": "C$ CA$ CDN$", "CHF": "Fr. SFr.", "CZK": "Kč", "EUR": "€ euro euros eur", "GBP": "£", "GEL": "₾",
     "HKD": "HK$", "HRK": "kn", "HUF": "Ft", "IDR": "Rp Rp.", "ILS": "₪", "INR": "₹ र Rs Rs.", "IRR": "ریال تومان",
     "JPY": "円", "KRW": "₩ 원", "KWD": "KD", "KZT": "₸ тг тенге", "MXN": "MX$", "MYR": "RM", "NGN": "₦", "NZD": "NZ$",
-    "PEN": "S/ S/.", "PHP": "₱", "PLN": "zł pln", "RON": "lei", "RSD": "din dinara дин", "RUB": "₽ руб рублей рубля р. RUR",
+    "PEN": "S/ S/.", "PHP": "₱", "PLN": "zł pln", "RON": "lei", "RUB": "₽ руб рублей рубля р. RUR",
     "SAR": "ر.س ريال", "SGD": "S$", "THB": "฿ บาท", "TRY": "₺ TL", "TWD": "NT$", "UAH": "₴ грн", "USD": "US$ U$S",
     "UZS": "сум", "VND": "₫ đ VNĐ", "CRC": "₡", "DOP": "RD$", "EGP": "ج.م جنيه", "GHS": "GH₵ ₵",
-    "KES": "KSh", "MKD": "ден", "MNT": "₮", "PKR": "₨", "XOF": "FCFA",
+    "KES": "KSh", "MKD": "ден", "MNT": "₮", "PKR": "₨", "RSD": "din dinara дин",
 }  # fmt: skip
 _BY_SIGN = {sign.lower(): code for code, signs in _SIGNS.items() for sign in signs.split()}
 _BY_SIGN["us $"] = "USD"

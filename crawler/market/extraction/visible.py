@@ -23,9 +23,7 @@ def buy_buttons(page: Page) -> list[Element]:
 def asks_quantity(page: Page) -> bool:
     """Whether the product has one field for how many to buy, which tells in any language."""
     fields = (each for each in page.outline.elements if each.tag == "input" and not each.hidden)
-    return (
-        sum(bool(words.QUANTITY_FIELD.search(each.get("name"))) and not page.is_foreign(each) for each in fields) == 1
-    )
+    return sum(not page.is_foreign(each) for each in fields if words.QUANTITY_FIELD.search(each.get("name"))) == 1
 
 
 def read_visible(page: Page, buttons: list[Element]) -> ExtractedProduct:

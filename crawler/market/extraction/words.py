@@ -93,7 +93,8 @@ NET_AFTER = re.compile(
 )
 OLD_BEFORE = _phrases(
     r"(?:was|rrp|msrp|r\.r\.p|m\.r\.p|mrp|uvp|statt|vorher|bisher|avant|antes|prima|(?:list|old|original|previous) "
-    r"price(?: was)?|compare at|prix conseillé|ancien prix|prezzo consigliato|старая цена|было|定価|原价|原價|정가|소비자가)\W*$"
+    r"price(?: was)?|compare at|prix conseillé|ancien prix|prezzo consigliato|старая цена|было|"
+    r"定価|原价|原價|정가|소비자가)\W*$"
 )
 NOT_THE_PRICE_BEFORE = _phrases(
     r"(?:save|savings?|over|above|under|up to|spend|shipping|delivery|postage|coupon|deposit|sparen|ersparnis|"
@@ -122,7 +123,7 @@ SKU_LABEL = (
     r"produkt-?(?:nummer|code|kode)|varenummer|varenr|code (?:article|produit)|réf(?:érence|\.)? (?:article|produit)|"
     r"c[oó]d(?:igo|\.)? (?:de |del |do )?(?:producto|produto|artículo)|cod(?:ice|\.)? (?:articolo|prodotto|produs)|"
     r"k[oó]d (?:produktu|zboží|tovaru|towaru)|cikkszám|tootekood|tuotenumero|(?:ürün|stok) kodu|šifra|"
-    r"артикул|арт|код товар[ау]|商品(?:番号|コード|编号|編號|货号)|상품(?:번호|코드)|mã sản phẩm"
+    r"артикул|арт(?=[.:])|код товар[ау]|商品(?:番号|コード|编号|編號|货号)|상품(?:번호|코드)|mã sản phẩm"
 )
 # These also head a maker's part number.
 VAGUE_SKU_LABEL = (
