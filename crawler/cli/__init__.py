@@ -26,6 +26,7 @@ _COMMANDS = {
     "history": "show one item of a history over time",
     "status": "show jobs, nodes and the pool, and what limits them",
     "monitor": "serve a live page and Prometheus metrics",
+    "serve": "run an HTTP proxy in front of the pool, for any client",
     "proxies": "add, list, remove, check and unban proxies",
     "jobs": "list, pause, resume, cancel, retry and delete jobs, and add URLs to one",
 }
