@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import browser, cost, fetching, footprint, history, noise, parsing, scale, sharing, throughput
+from benchmarks import browser, clients, cost, fetching, footprint, history, noise, parsing, scale, sharing, throughput
 from benchmarks.children import BenchError
 from benchmarks.peers import install_peers, peer_versions
 from benchmarks.report import Figure, describe_machine, format_measure, summarise
@@ -58,6 +58,8 @@ MEASURES = {
     "render": Measure(browser.cpu, peers=True),
     "render-mem": Measure(browser.memory),
     "auto": Measure(browser.auto),
+    "serve": Measure(clients.serve),
+    "addon": Measure(clients.addon, peers=True),
 }
 
 
