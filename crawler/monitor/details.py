@@ -11,7 +11,7 @@ from msgspec import Struct, msgpack
 from crawler.base.logs import scrub
 from crawler.monitor.jobs import read_group
 from crawler.reports.failure_kinds import FailureKind, by_kind
-from crawler.reports.records import FailedRequest, KeptPage, Pulse, failed_requests
+from crawler.reports.records import FailedRequest, KeptPage, Reading, failed_requests
 from crawler.reports.trend import Period
 from crawler.store import Job
 from crawler.web import Response
@@ -115,13 +115,13 @@ class Refusal(Struct):
     exit: str
 
 
-def history(pulses: list[Pulse]) -> list[Point]:
-    # Counted from the end, so that the newest pulse is always shown.
-    thinned = pulses[:: -max(1, ceil(len(pulses) / _MOST_POINTS))][::-1]
+def history(readings: list[Reading]) -> list[Point]:
+    # Counted from the end, so that the newest reading is always shown.
+    thinned = readings[:: -max(1, ceil(len(readings) / _MOST_POINTS))][::-1]
     return [_between(old, new) for old, new in pairwise(thinned) if new.at > old.at]
 
 
-def _between(old: Pulse, new: Pulse) -> Point:
+def _between(old: Reading, new: Reading) -> Point:
     period = Period.between(old, new)
     return Point(
         at=new.at / 1000,

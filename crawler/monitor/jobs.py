@@ -11,7 +11,7 @@ from crawler.base.logs import redact_arguments, scrub
 from crawler.reports.advice import Advice
 from crawler.reports.diagnosis import diagnose, is_alive
 from crawler.reports.ending import check_findings
-from crawler.reports.records import GOOD, Event, FailedRequest, NodeReport, Outcome, Pulse, by_name, costs, info_of
+from crawler.reports.records import GOOD, Event, FailedRequest, NodeReport, Outcome, Reading, by_name, costs, info_of
 from crawler.reports.trend import Period, recent_period
 from crawler.store import Job
 from crawler.store.job import JobState, NoteGroup
@@ -31,7 +31,7 @@ class JobNotes(NamedTuple):
 
     reports: dict[str, NodeReport]
     events: list[Event]
-    pulses: list[Pulse]
+    readings: list[Reading]
     """Both oldest first."""
     failed_checks: Sequence[str] = ()
 
@@ -141,13 +141,13 @@ async def read_group(job: Job, group: NoteGroup, kind: type[T]) -> dict[str, T]:
     return {key: decode(note) for key, note in (await job.notes(group)).items() if note}
 
 
-async def read_pulses(job: Job) -> list[Pulse]:
-    return sorted((await read_group(job, "pulse", Pulse)).values(), key=attrgetter("at"))
+async def load_readings(job: Job) -> list[Reading]:
+    return sorted((await read_group(job, "pulse", Reading)).values(), key=attrgetter("at"))
 
 
-async def read_notes(job: Job, pulses: bool) -> JobNotes:
+async def read_notes(job: Job, readings: bool) -> JobNotes:
     events = sorted((await read_group(job, "events", Event)).values(), key=attrgetter("at"))
-    return JobNotes(await read_group(job, "nodes", NodeReport), events, await read_pulses(job) if pulses else [])
+    return JobNotes(await read_group(job, "nodes", NodeReport), events, await load_readings(job) if readings else [])
 
 
 def view_job(
@@ -167,12 +167,12 @@ def view_job(
     working = state.live_members > 0
     elapsed = max(0, (state.finished or (state.now if working else state.worked)) - state.created) / 1000
     average = (state.done + state.failed) / elapsed if elapsed else 0
-    pace = average if state.over else _pace(state, notes.pulses) if working and state.state == "running" else 0
+    pace = average if state.over else _pace(state, notes.readings) if working and state.state == "running" else 0
     prices = {tier: price for report in reports for tier, price in report.price.items()}
     recovered = counters.get("recovered", 0)
     advice = Advice(state.name, info, flags)
     findings = check_findings(notes.failed_checks) + diagnose(
-        state, reports, notes.events, notes.pulses, failures, advice
+        state, reports, notes.events, notes.readings, failures, advice
     )
     return JobView(
         name=state.name,
@@ -209,7 +209,7 @@ def view_job(
         diagnosis=[FindingView(f.code, f.level, scrub(f.text), f.remedy, f.site) for f in findings],
         nodes=nodes,
         events=[EventView(e.at / 1000, e.node, e.kind, scrub(e.detail)) for e in notes.events[-_MOST_EVENTS:]],
-        recent=recent_period(state, notes.pulses),
+        recent=recent_period(state, notes.readings),
         abandoned=_abandoned(state, notes),
         commands={"failed": advice.jobs("failed", "--traceback"), "retry": advice.jobs("retry"), "run": advice.run()},
     )
@@ -223,10 +223,10 @@ def _abandoned(state: JobState, notes: JobNotes) -> int | None:
     return None if cut_short and expired else state.pending
 
 
-def _pace(state: JobState, pulses: list[Pulse]) -> float:
-    """Pages a second, from the oldest recent pulse until now."""
-    recent = (pulse for pulse in pulses if state.now - _RECENT_MS <= pulse.at <= state.now - 1000)
-    since, pages = next(((pulse.at, pulse.pages) for pulse in recent), (state.created, 0))
+def _pace(state: JobState, readings: list[Reading]) -> float:
+    """Pages a second, from the oldest recent reading until now."""
+    recent = (reading for reading in readings if state.now - _RECENT_MS <= reading.at <= state.now - 1000)
+    since, pages = next(((reading.at, reading.pages) for reading in recent), (state.created, 0))
     if since < state.now - _RECENT_MS or since >= state.now:
         return 0
     return max(0, state.done + state.failed - pages) * 1000 / (state.now - since)

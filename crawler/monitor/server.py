@@ -15,7 +15,7 @@ from crawler.monitor.connection import Connection
 from crawler.monitor.details import history, read_kept_page, read_refusals
 from crawler.monitor.guard import add_headers, check_exposure, guard
 from crawler.monitor.history_view import HistoryView
-from crawler.monitor.jobs import JobView, read_pulses
+from crawler.monitor.jobs import JobView, load_readings
 from crawler.monitor.proxies import SORT_KEYS, select
 from crawler.monitor.watcher import Snapshot, Watcher
 from crawler.store import Store
@@ -146,7 +146,7 @@ class _Handlers:
         return _json(
             {
                 "job": view,
-                "history": history(await read_pulses(job)),
+                "history": history(await load_readings(job)),
                 "failures": (await self._watcher.failures(view.name)).summary,
                 "refusals": await read_refusals(job),
             }

@@ -150,7 +150,7 @@ class Watcher:
         state, notes = cached.state, cached.notes
         if cached.view:
             return cached.view
-        failing = state.failed and failing_period(state, notes.pulses)
+        failing = state.failed and failing_period(state, notes.readings)
         failures = (await _read_failures(cache, state)).requests if failing else []
         view = view_job(state, notes, fenced, failures, self._flags)
         if state.over:
@@ -186,7 +186,7 @@ async def _read_jobs(cache: _Cache) -> None:
             if known and settled and known.state._replace(now=state.now) == state:
                 jobs.append(_CachedJob(state, known.notes, monotonic(), known.view))
             else:
-                notes = await read_notes(job, pulses=not state.over or state.failed > 0)
+                notes = await read_notes(job, readings=not state.over or state.failed > 0)
                 jobs.append(_CachedJob(state, notes._replace(failed_checks=failed_checks), monotonic()))
     jobs.sort(key=lambda cached: _rank(cached.state))
     cache.jobs = {cached.state.name: cached for cached in jobs}

@@ -7,7 +7,7 @@ from crawler.base.words import counted, some, span
 from crawler.reports.advice import Advice
 from crawler.reports.failure_kinds import by_kind
 from crawler.reports.findings import CODES, Finding
-from crawler.reports.records import Event, FailedRequest, NodeReport, Pulse
+from crawler.reports.records import Event, FailedRequest, NodeReport, Reading
 from crawler.reports.trend import failing_period, recent_period
 from crawler.reports.wait_findings import of_unanswered, of_waits
 from crawler.store.job import JobState
@@ -33,13 +33,13 @@ def diagnose(
     state: JobState,
     reports: list[NodeReport],
     events: Sequence[Event] = (),
-    pulses: Sequence[Pulse] = (),
+    readings: Sequence[Reading] = (),
     failures: Sequence[FailedRequest] = (),
     advice: Advice | None = None,
 ) -> list[Finding]:
     """Most important first; at most one finding for each code and site. `failures` are newest first."""
     advice = advice or Advice(state.name)
-    failing = list(_of_failures(state, pulses, failures, advice))
+    failing = list(_of_failures(state, readings, failures, advice))
     if state.over:
         return failing
     if state.state == "paused":
@@ -57,26 +57,26 @@ def diagnose(
         *_of_load(fresh),
         *_of_disagreement(live),
         *_of_losses(state, reports, events),
-        *_of_scale_out(pulses, state.now),
+        *_of_scale_out(readings, state.now),
     ]
     # A finding about no site in particular is about those that hang as well.
     hung = {site for finding in unanswered for site in (finding.site, "")}
     findings = [each for each in findings if not (each.urges_speed and (failing or each.site in hung))]
-    if _is_mostly_unserved(state, pulses):
+    if _is_mostly_unserved(state, readings):
         findings = [each for each in findings if not (each.urges_speed and each.code == "rate")]
     return sorted(findings, key=lambda finding: CODES.index(finding.code))
 
 
-def _is_mostly_unserved(state: JobState, pulses: Sequence[Pulse]) -> bool:
+def _is_mostly_unserved(state: JobState, readings: Sequence[Reading]) -> bool:
     """Whether the site's rate is being spent on refusals and errors, though no request may have failed yet."""
-    recent = recent_period(state, pulses) if state.counters else None
+    recent = recent_period(state, readings) if state.counters else None
     return bool(recent and recent.attempts >= _FEW_ATTEMPTS and recent.good * 2 < recent.attempts)
 
 
 def _of_failures(
-    state: JobState, pulses: Sequence[Pulse], failures: Sequence[FailedRequest], advice: Advice
+    state: JobState, readings: Sequence[Reading], failures: Sequence[FailedRequest], advice: Advice
 ) -> Iterator[Finding]:
-    if not state.failed or not (period := failing_period(state, pulses)):
+    if not state.failed or not (period := failing_period(state, readings)):
         return
     last = "the last " if period.ended < state.done + state.failed else ""
     text = f"{period.failed:,} of {last}{counted(period.ended, 'request')} failed"
@@ -175,12 +175,12 @@ def _of_losses(state: JobState, reports: list[NodeReport], events: Sequence[Even
             )
 
 
-def _of_scale_out(pulses: Sequence[Pulse], now: int) -> Iterator[Finding]:
-    recent = sorted((p for p in pulses if p.at > now - _MENTION_MS - _BEFORE_JOIN), key=lambda pulse: pulse.at)
+def _of_scale_out(readings: Sequence[Reading], now: int) -> Iterator[Finding]:
+    recent = sorted((p for p in readings if p.at > now - _MENTION_MS - _BEFORE_JOIN), key=lambda reading: reading.at)
     joins = [old for old, new in pairwise(recent) if new.nodes > old.nodes > 0 and old.at > now - _MENTION_MS]
     for join in joins[-5:]:
-        first = next(pulse for pulse in recent if pulse.at >= join.at - _BEFORE_JOIN)
-        last = next(pulse for pulse in reversed(recent) if pulse.at <= join.at + _AFTER_JOIN)
+        first = next(reading for reading in recent if reading.at >= join.at - _BEFORE_JOIN)
+        last = next(reading for reading in reversed(recent) if reading.at <= join.at + _AFTER_JOIN)
         if join.at - first.at < _LEAST_BEFORE_JOIN or recent[-1].nodes <= join.nodes:
             continue
         before, after = _refused(first, join), _refused(join, last)
@@ -194,7 +194,7 @@ def _of_scale_out(pulses: Sequence[Pulse], now: int) -> Iterator[Finding]:
             return
 
 
-def _refused(start: Pulse, end: Pulse) -> float | None:
+def _refused(start: Reading, end: Reading) -> float | None:
     """The part of the attempts in between that were refused, if there were enough to tell."""
     attempts = end.attempts - start.attempts
     return (end.banned - start.banned) / attempts if attempts >= _FAIR_SAMPLE else None

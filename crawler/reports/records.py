@@ -31,15 +31,15 @@ EventKind = Literal["joined", "left", "lost", "fell back", "rejoined", "rolled b
 SERVE = "crawler serve"
 """In place of a spider's name, in the job to which the proxy's processes report."""
 
-PULSE_PERIOD = 2000
-PULSES = 1800
+READING_PERIOD = 2000
+READINGS_KEPT = 1800
 EVENTS_PER_NODE = 20
 PAGES_PER_RULE = 3
 PAGE_BYTES = 64 * 1024
 
 
 class JobInfo(Struct):
-    """The job's `info`."""
+    """What a job was started with. It is stored as the job's `info`."""
 
     spider: str
     arguments: dict[str, Any]
@@ -83,7 +83,7 @@ class Unanswered(Struct, frozen=True):
 
 
 class NodeReport(Struct):
-    """In the group `nodes`, by node name, about once a second."""
+    """What one process says of itself, about once a second. In the group `nodes`, by node name."""
 
     member: str
     state: Literal["running", "left", "lost"]
@@ -113,7 +113,7 @@ class NodeReport(Struct):
 
 
 class Event(Struct):
-    """In the group `events`."""
+    """A change in a job's nodes, such as one joining or being lost. In the group `events`."""
 
     at: int
     node: str
@@ -121,8 +121,8 @@ class Event(Struct):
     detail: str = ""
 
 
-class Pulse(Struct):
-    """In the group `pulse`: the whole job's totals, one note for each `PULSE_PERIOD`, in a ring of `PULSES`."""
+class Reading(Struct):
+    """The whole job's totals at one moment. The group `pulse` has one for each `READING_PERIOD`, in a ring."""
 
     at: int
     pages: int
@@ -136,7 +136,7 @@ class Pulse(Struct):
 
 
 class KeptPage(Struct):
-    """In the group `pages`, by "RULE N": a refused page, cut to `PAGE_BYTES`."""
+    """A refused page, cut to `PAGE_BYTES`, for an operator to look at. In the group `pages`, by "RULE N"."""
 
     at: int
     url: str
@@ -147,7 +147,7 @@ class KeptPage(Struct):
 
 
 class FailedRequest(Struct):
-    """The memo of a failed request."""
+    """Why a request failed for good. It is stored as the request's memo."""
 
     at: int
     url: str
@@ -166,10 +166,10 @@ def with_answers(state: JobState) -> JobState:
     return state._replace(done=state.counters["answered"]) if "answered" in state.counters else state
 
 
-def pulse_of(state: JobState) -> Pulse:
+def reading_of(state: JobState) -> Reading:
     counters = state.counters
     totals = (attempts(counters), attempts(counters, *GOOD), attempts(counters, "banned"))
-    return Pulse(state.now, state.done + state.failed, state.items, *totals, state.live_members, state.failed)
+    return Reading(state.now, state.done + state.failed, state.items, *totals, state.live_members, state.failed)
 
 
 async def failed_requests(job: Job) -> list[FailedRequest]:

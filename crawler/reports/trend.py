@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from crawler.reports.records import Pulse, pulse_of
+from crawler.reports.records import Reading, reading_of
 from crawler.store.job import JobState
 
 _RECENT_MS = 30_000
@@ -28,7 +28,7 @@ class Period(Struct, frozen=True):
     """The lower of two shares: of the attempts that were good, and of the ended requests that did not fail."""
 
     @classmethod
-    def between(cls, old: Pulse, new: Pulse) -> "Period":
+    def between(cls, old: Reading, new: Reading) -> "Period":
         # `jobs retry` takes failures back, and a store that is rolled back anything.
         ended, attempts = max(0, new.pages - old.pages), max(0, new.attempts - old.attempts)
         failed = 0 if old.failed is None or new.failed is None else min(ended, max(0, new.failed - old.failed))
@@ -41,21 +41,21 @@ class Period(Struct, frozen=True):
         return self.failed >= max(_FEWEST_FAILURES, _FAILING * self.ended)
 
 
-def recent_period(state: JobState, pulses: Sequence[Pulse]) -> Period:
+def recent_period(state: JobState, readings: Sequence[Reading]) -> Period:
     """The last 30 s of work; for a job that is over, all of it."""
-    marks, last = _marks(state, pulses)
+    marks, last = _marks(state, readings)
     if state.over:
         return Period.between(marks[0], last)
     return Period.between(_latest_before(marks, last.at - _RECENT_MS), last)
 
 
-def failing_period(state: JobState, pulses: Sequence[Pulse]) -> Period | None:
+def failing_period(state: JobState, readings: Sequence[Reading]) -> Period | None:
     """A latest period in which half of the requests or more failed, if there is one."""
-    marks, last = _marks(state, pulses)
+    marks, last = _marks(state, readings)
     whole = Period.between(marks[0], last)
     if whole.failed and not state.done and not state.pending:
         return whole
-    if (recent := recent_period(state, pulses)).failing:
+    if (recent := recent_period(state, readings)).failing:
         return recent
     # Requests that fail after their retries end last, so a job's few failures often make up its whole tail.
     if state.over and state.failed < min(_MANY_FAILURES, _NOTABLE_PART * whole.ended):
@@ -69,21 +69,21 @@ def failing_period(state: JobState, pulses: Sequence[Pulse]) -> Period | None:
     return Period.between(marks[start], last)
 
 
-def _marks(state: JobState, pulses: Sequence[Pulse]) -> tuple[list[Pulse], Pulse]:
-    """The job's start and its pulses, oldest first; and its last moment of work."""
-    last = pulse_of(state)
+def _marks(state: JobState, readings: Sequence[Reading]) -> tuple[list[Reading], Reading]:
+    """The job's start and its readings, oldest first; and its last moment of work."""
+    last = reading_of(state)
     last.at = state.finished or (state.now if state.live_members else state.worked)
     marks, failed = [], state.failed
-    for pulse in sorted(pulses, key=attrgetter("at"), reverse=True):
-        if pulse.at > state.now:
+    for reading in sorted(readings, key=attrgetter("at"), reverse=True):
+        if reading.at > state.now:
             continue
-        # Pulses from before a retry count failures that have since been taken back.
-        if pulse.failed is None or pulse.failed > failed:
+        # Readings from before a retry count failures that have since been taken back.
+        if reading.failed is None or reading.failed > failed:
             break
-        marks.append(pulse)
-        failed = pulse.failed
-    return [Pulse(state.created, 0, 0, 0, 0, 0, 0, 0), *reversed(marks)], last
+        marks.append(reading)
+        failed = reading.failed
+    return [Reading(state.created, 0, 0, 0, 0, 0, 0, 0), *reversed(marks)], last
 
 
-def _latest_before(marks: list[Pulse], time: int) -> Pulse:
+def _latest_before(marks: list[Reading], time: int) -> Reading:
     return next((mark for mark in reversed(marks) if mark.at <= time), marks[0])

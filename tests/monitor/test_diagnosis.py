@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from crawler.reports.diagnosis import diagnose
-from crawler.reports.records import Event, Pulse, Wait
+from crawler.reports.records import Event, Reading, Wait
 from crawler.store.job import JobState
 from tests.support import figures
 
@@ -128,18 +128,18 @@ def test_a_lost_node_is_news_until_it_is_replaced_and_its_waits_are_ignored():
     assert texts(job(), reports, [Event(NOW - 1000, "other", "joined")]) == []
 
 
-def pulses(*stretches):
-    """Ten pulses of 100 attempts for each (nodes, bans in each 100), in the order of a ring that has wrapped."""
+def readings(*stretches):
+    """Ten readings of 100 attempts for each (nodes, bans in each 100), in the order of a ring that has wrapped."""
     made, attempts, banned = [], 0, 0
     for nodes, bans in stretches:
         for _ in range(10):
             attempts, banned = attempts + 100, banned + bans
-            made.append(Pulse(NOW - 100_000 + 2000 * len(made), 0, 0, attempts, attempts - banned, banned, nodes))
+            made.append(Reading(NOW - 100_000 + 2000 * len(made), 0, 0, attempts, attempts - banned, banned, nodes))
     return made[7:] + made[:7]
 
 
 def test_bans_that_rise_after_a_scale_out_are_blamed_on_it():
-    assert texts(job(), [report()], pulses=pulses((1, 1), (3, 20))) == [
+    assert texts(job(), [report()], readings=readings((1, 1), (3, 20))) == [
         "bans rose after nodes joined: from 1% of requests with 1 node to 20% with 3"
     ]
 
@@ -148,7 +148,7 @@ def test_bans_that_rise_after_a_scale_out_are_blamed_on_it():
     "stretches", [[(1, 1), (1, 20)], [(1, 20), (3, 25)], [(1, 0), (3, 1)], [(1, 1), (3, 20), (1, 1)]]
 )
 def test_other_bans_are_not(stretches):
-    assert texts(job(), [report()], pulses=pulses(*stretches)) == []
+    assert texts(job(), [report()], readings=readings(*stretches)) == []
 
 
 def test_the_engine_can_diagnose_without_loading_a_web_server():

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 from crawler.broker.notes import Cooldown
 from crawler.monitor.connection import Connection
 from crawler.monitor.server import serve
-from crawler.reports.records import Event, KeptPage, Pulse, Wait
+from crawler.reports.records import Event, KeptPage, Reading, Wait
 from crawler.settings import load_settings
 from tests.support.browser import Chromium
 from tests.support.figures import HOUR, StagedJob, list_proxies, put_notes, quarantine, report
@@ -60,8 +60,8 @@ async def test_a_busy_cluster_is_shown_live_with_nothing_from_outside(memory, ta
     await staged.note(
         "nodes", {"web-0": report(at=staged.now + HOUR, waits=[Wait("pool", "shop.example", usable=12, total=60)])}
     )
-    pulses = {n: Pulse(staged.now - 2000 * (9 - n), 4 * n, 0, 8 * n, 6 * n, 2 * n, 1) for n in range(9)}
-    await staged.note("pulse", pulses)
+    readings = {n: Reading(staged.now - 2000 * (9 - n), 4 * n, 0, 8 * n, 6 * n, 2 * n, 1) for n in range(9)}
+    await staged.note("pulse", readings)
 
     async with serve(memory, token="open") as url:
         await tab.open(url + "?token=open")

@@ -14,7 +14,7 @@ from crawler.monitor.metrics import render
 from crawler.monitor.proxies import proxy_rows, select
 from crawler.monitor.text import describe
 from crawler.monitor.watcher import RECENT_JOBS, Watcher
-from crawler.reports.records import Pulse
+from crawler.reports.records import Reading
 from crawler.settings import load_settings
 from crawler.store import open_store
 from crawler.store.pool import PoolBatch, Want
@@ -101,7 +101,9 @@ async def test_the_time_left_follows_the_recent_pace_and_not_the_average():
     await staged.end(100)
     await staged.queue(50)
     now += 600_000
-    await staged.note("pulse", {0: Pulse(now - 300_000, 0, 0, 0, 0, 0, 1), 1: Pulse(now - 20_000, 60, 0, 0, 0, 0, 1)})
+    await staged.note(
+        "pulse", {0: Reading(now - 300_000, 0, 0, 0, 0, 0, 1), 1: Reading(now - 20_000, 60, 0, 0, 0, 0, 1)}
+    )
     [job] = (await Watcher(store).snapshot()).jobs
     assert (job.pages_per_second, job.seconds_left) == (2, 25)
     await store.close()
@@ -148,7 +150,7 @@ async def test_the_embedded_store_is_not_created_and_is_found_whenever_it_is(tmp
 
 
 def test_a_long_history_is_thinned_and_keeps_its_rates_and_its_end():
-    points = history([Pulse(2000 * n, 20 * n, 40 * n, 50 * n, 40 * n, 5 * n, 2) for n in range(1800)])
+    points = history([Reading(2000 * n, 20 * n, 40 * n, 50 * n, 40 * n, 5 * n, 2) for n in range(1800)])
     assert 100 < len(points) <= 240
     assert points[-1].at == 2 * 1799
     assert {astuple(point)[1:] for point in points} == {(10, 20, 25, 0.8, 0.1, 2)}

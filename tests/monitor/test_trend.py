@@ -6,7 +6,7 @@ import pytest
 
 from crawler.reports.diagnosis import diagnose
 from crawler.reports.failure_kinds import by_kind
-from crawler.reports.records import FailedRequest, Pulse, Unanswered, Wait
+from crawler.reports.records import FailedRequest, Reading, Unanswered, Wait
 from crawler.reports.steady import SteadyLimits
 from crawler.reports.trend import recent_period
 from crawler.store.job import JobState
@@ -17,15 +17,17 @@ RATE = Wait("rate", "shop.example", rate=10)
 
 
 def crawl(*steps, state="running"):
-    """A job, and its pulses: one for each (done, failed) that ended within two seconds. Every attempt is served."""
-    start, done, failed, pulses = NOW - 2000 * len(steps), 0, 0, []
+    """A job, and its readings: one for each (done, failed) that ended within two seconds. Every attempt is served."""
+    start, done, failed, readings = NOW - 2000 * len(steps), 0, 0, []
     for more, worse in steps:
-        pulses.append(Pulse(start + 2000 * len(pulses), done + failed, 0, done + failed, done + failed, 0, 1, failed))
+        readings.append(
+            Reading(start + 2000 * len(readings), done + failed, 0, done + failed, done + failed, 0, 1, failed)
+        )
         done, failed = done + more, failed + worse
     fields = {"name": "shop", "state": state, "reason": "", "now": NOW, "created": start, "members": {"m1": NOW + 1}}
     fields |= {"done": done, "failed": failed, "counters": {"attempt:ok:direct:": done + failed}}
     fields |= {"finished": NOW} if state == "done" else {"pending": 9}
-    return JobState(**dict.fromkeys(JobState._fields, 0) | fields), pulses
+    return JobState(**dict.fromkeys(JobState._fields, 0) | fields), readings
 
 
 def failure(reason, at=0, traceback=None):
@@ -48,8 +50,8 @@ def failure(reason, at=0, traceback=None):
     ],
 )
 def test_a_job_is_failing_while_half_of_its_latest_requests_fail(steps, state, text):
-    job, pulses = crawl(*steps, state=state)
-    findings = diagnose(job, [report(at=NOW, waits=[RATE], cpu=1)], pulses=pulses, failures=[failure("status 400")])
+    job, readings = crawl(*steps, state=state)
+    findings = diagnose(job, [report(at=NOW, waits=[RATE], cpu=1)], readings=readings, failures=[failure("status 400")])
     if text:
         assert [(f.code, f.level, f.text) for f in findings] == [("failing", "stopped", f"{text}: status 400")]
     else:
@@ -62,8 +64,8 @@ def test_success_is_that_of_the_last_half_minute_and_counts_failed_callbacks():
 
 
 def test_failures_that_were_queued_again_no_longer_count():
-    job, pulses = crawl(*[(1, 20)] * 30)
-    assert diagnose(job._replace(failed=1, done=60), [report(at=NOW)], pulses=pulses) == []
+    job, readings = crawl(*[(1, 20)] * 30)
+    assert diagnose(job._replace(failed=1, done=60), [report(at=NOW)], readings=readings) == []
 
 
 def test_a_site_that_hangs_is_named_and_nobody_is_told_to_go_faster_there():

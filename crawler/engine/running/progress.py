@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 from crawler.base.errors import StoreUnavailable
 from crawler.engine.jobs.summary import read_reports
 from crawler.reports.diagnosis import diagnose
-from crawler.reports.records import PULSE_PERIOD, Pulse, pulse_of
+from crawler.reports.records import READING_PERIOD, Reading, reading_of
 from crawler.store import Job
 from crawler.store.job import JobState
 
@@ -29,7 +29,7 @@ class ProgressTracker:
     def __init__(self, job: Job, on_progress: Callable[[Progress | str], None] | None) -> None:
         self._job, self._on_progress = job, on_progress
         self._recent: deque[tuple[int, int]] = deque(maxlen=10)
-        self._pulses: deque[Pulse] = deque(maxlen=100)
+        self._readings: deque[Reading] = deque(maxlen=100)
         """Its own, which spares it reading the job's."""
         self._findings: Counter[str] = Counter()
         self._texts: dict[str, str] = {}
@@ -52,9 +52,9 @@ class ProgressTracker:
     async def _read(self) -> Progress | None:
         if not (state := await self._job.read()):
             return None
-        if not self._pulses or state.now >= self._pulses[-1].at + PULSE_PERIOD:
-            self._pulses.append(pulse_of(state))
-        findings = diagnose(state, await read_reports(self._job), pulses=self._pulses)
+        if not self._readings or state.now >= self._readings[-1].at + READING_PERIOD:
+            self._readings.append(reading_of(state))
+        findings = diagnose(state, await read_reports(self._job), readings=self._readings)
         finding = next((one for one in findings if one.code != "no_nodes"), None)
         if finding:
             self._findings[finding.code] += 1

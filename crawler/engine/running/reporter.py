@@ -10,7 +10,7 @@ from crawler.base.errors import StoreUnavailable
 from crawler.engine.fallback.offline import Fallback
 from crawler.engine.running.waits import Waits, unanswered
 from crawler.engine.working.worker import Worker
-from crawler.reports.records import PULSE_PERIOD, PULSES, NodeReport, pulse_of
+from crawler.reports.records import READING_PERIOD, READINGS_KEPT, NodeReport, reading_of
 
 _PERIOD = 1.0
 
@@ -82,7 +82,7 @@ class Reporter:
         return str(error) if error else next(outputs, "")
 
     async def _take_pulse(self) -> None:
-        period = self._broker.clock.now() // PULSE_PERIOD
+        period = self._broker.clock.now() // READING_PERIOD
         if period != self._pulsed and not self._frontier.error and (state := await self._frontier.job.read()):
             self._pulsed = period
-            self._stats.note("pulse", str(period % PULSES), pulse_of(state))
+            self._stats.note("pulse", str(period % READINGS_KEPT), reading_of(state))
