@@ -107,6 +107,12 @@ def test_limits_that_take_turns_are_both_named_and_stay_so():
     assert [limits for limits, _ in groupby(named)] == [["rate"], ["rate", "pool"], ["pool"]]
 
 
+def test_a_tie_that_comes_and_goes_with_an_exits_cooldown_stays_named():
+    steady = SteadyLimits()
+    named = [steady.observe(*obstacles) for obstacles in ([("rate", "pool")] * 4 + [("rate",)] * 5) * 3]
+    assert named == [["rate", "pool"]] * 27
+
+
 def test_dead_proxies_are_no_reason_to_raise_the_rate():
     job, dead = crawl()[0], Wait("pool", "shop.example", "connection refused", usable=0, total=20)
     assert [(f.code, f.level) for f in diagnose(job, [report(at=NOW, waits=[RATE, dead])])] == [("pool", "stopped")]

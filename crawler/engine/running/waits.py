@@ -35,13 +35,13 @@ class Waits:
             site = queue.need.site
             if site in told or not (queue.waiters or queue.used > now - _LATELY - 3000):
                 continue
-            if site in known or queue.obstacle in ("rate", "pool"):
+            limited = queue.obstacle in ("rate", "pool")
+            if site in known or limited:
                 steady = known.get(site) or SteadyLimits()
-                if limits := steady.observe(queue.obstacle):
+                obstacles = ("rate", "pool") if limited and _is_tie(broker, queue) else (queue.obstacle,)
+                if limits := steady.observe(*obstacles):
                     told.add(site)
                     self._limits[site] = steady
-                    if _is_tie(broker, queue):
-                        limits = ["rate", "pool"]
                     waits += [_explain(broker, queue, limit, now) for limit in limits]
         return waits
 
