@@ -84,6 +84,8 @@ def _job(job: JobView) -> str:
         f"{tier} {size(count)}" + (f" costing {job.cost[tier]:.2f}" if tier in job.cost else "")
         for tier, count in job.bytes.items()
     )
+    # The stored name says more than is known: a refusal need not be a ban.
+    outcomes = {"refused" if name == "banned" else name: count for name, count in job.outcomes.items()}
     recovery = job.mean_recovery_seconds
     ended, recent = job.done + job.failed, job.recent
     facts = {
@@ -93,8 +95,8 @@ def _job(job: JobView) -> str:
         and f"{recent.failed:,} of {counted(recent.ended, 'request')} failed and "
         f"{recent.good:,} of {counted(recent.attempts, 'attempt')} were served, in {span(recent.seconds)}",
         "failed": job.failed and f"{job.failed:,}; queue them again with `{job.commands['retry']}`",
-        "attempts": job.attempts and f"{job.attempts:,}: {_listed(job.outcomes)}",
-        "bans": _listed(job.bans),
+        "attempts": job.attempts and f"{job.attempts:,}: {_listed(outcomes)}",
+        "refused": _listed(job.bans),
         "recovery": recovery is not None
         and f"{counted(job.recovered, 'exit')} back, after {span(recovery)} on average",
         "skipped": _listed(job.skipped),

@@ -104,7 +104,7 @@ def test_after_three_processes_meet_bans_the_counts_equal_the_shops_record(cli, 
     assert totals(metrics, "crawler_exits", "state") == {"quarantined": 5, "free": 15}
 
     text = cli.run("status", job["name"], *store, status=0).stdout
-    assert f"banned {refused}" in text
+    assert f"refused {refused}" in text
     assert "joined" in text
     assert "secret-" not in text + metrics + json.dumps(status)
 
@@ -278,7 +278,8 @@ def test_a_broken_callback_is_failing_everywhere_and_the_advised_commands_mend_i
     with Sandbox(Shop(products=30), proxies=3) as sandbox:
         cli.write("shop.py", SPIDER.replace("until = time", "int(response.url); until = time"))
         sandbox.write_proxies(cli.folder / "proxies.txt")
-        start_crawl(cli, sandbox, *UNPACED, *store, "--job", "Ann's job").wait(status=3)
+        run = start_crawl(cli, sandbox, *UNPACED, *store, "--job", "Ann's job").wait(status=3)
+        assert "30 × ValueError at shop.py:" in run.stdout + run.stderr
         finding = await_finding(url, "30 of 32 requests failed: ValueError at shop.py:")
         [job] = cli.run("status", "--json", *store, status=0).json()["jobs"]
         assert (job["diagnosis"], job["recent"]["success"]) == ([finding], 2 / 32)

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import msgpack
 
 from crawler.base.counters import Gauge, job_stats
+from crawler.reports.failure_kinds import by_kind
 from crawler.reports.records import NodeReport, attempts, by_name, costs, failed_requests
 from crawler.settings import Settings
 from crawler.store import Job
@@ -40,7 +41,7 @@ class Summary:
     diagnosis: list[str]
     """What last held the job back."""
     failures: list[str]
-    """The commonest reasons, with their counts."""
+    """The commonest kinds of failure, with their counts."""
     duplicates: int = 0
     """Requests that were not queued, because the job had them already."""
     duplicate_items: int = 0
@@ -63,7 +64,6 @@ async def summarise(job: Job, state: JobState, settings: Settings, early: str, d
     counters = state.counters
     scraped = counters.get("scraped", 0)
     failures = await failed_requests(job) if state.failed else []
-    reasons = Counter(failure.reason for failure in failures)
     gauges = [msgpack.decode(note, type=dict[str, Gauge]) for note in (await job.notes("stats")).values()]
     return Summary(
         job=state.name,
@@ -84,7 +84,7 @@ async def summarise(job: Job, state: JobState, settings: Settings, early: str, d
         bytes=by_name(counters, "bytes"),
         cost=costs(counters, settings.proxies.price),
         diagnosis=diagnosis,
-        failures=[f"{count} × {reason}" for reason, count in reasons.most_common(3)],
+        failures=[f"{len(kind.requests)} × {kind.description}" for kind in by_kind(failures)[:3]],
         duplicates=counters.get(DUPLICATE_REQUESTS, 0),
         duplicate_items=counters.get(DUPLICATE_ITEMS, 0),
         drop_reasons=dict(Counter(by_name(counters, "dropped")).most_common()),

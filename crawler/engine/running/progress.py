@@ -58,7 +58,8 @@ class ProgressTracker:
         finding = next((one for one in findings if one.code != "no_nodes"), None)
         if finding:
             self._findings[finding.code] += 1
-            self._texts[finding.code] = finding.text
+            # Its counts would be out of date beside the summary's own.
+            self._texts[finding.code] = "many requests failed" if finding.code == "failing" else finding.text
         self._recent.append((state.now, state.done + state.failed))
         (since, before), (now, ended) = self._recent[0], self._recent[-1]
         rate = (ended - before) / (now - since) * 1000 if now > since else 0

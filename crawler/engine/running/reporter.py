@@ -44,7 +44,7 @@ class Reporter:
         )
         self._last = (monotonic(), process_time())
         self._starved = _time_without_a_core()
-        self._pulsed = 0
+        self._last_period = 0
         self._waits = Waits()
 
     async def run(self) -> None:
@@ -54,7 +54,7 @@ class Reporter:
             membership = self._broker.membership
             if membership.id == min(membership.colleagues):
                 with suppress(StoreUnavailable):
-                    await self._take_pulse()
+                    await self._take_reading()
             await asyncio.sleep(_PERIOD)
 
     def update(self, leaving: bool = False) -> None:
@@ -81,8 +81,8 @@ class Reporter:
         outputs = (reason for who, reason in frontier.holds.items() if who.startswith("output"))
         return str(error) if error else next(outputs, "")
 
-    async def _take_pulse(self) -> None:
+    async def _take_reading(self) -> None:
         period = self._broker.clock.now() // READING_PERIOD
-        if period != self._pulsed and not self._frontier.error and (state := await self._frontier.job.read()):
-            self._pulsed = period
+        if period != self._last_period and not self._frontier.error and (state := await self._frontier.job.read()):
+            self._last_period = period
             self._stats.note("pulse", str(period % READINGS_KEPT), reading_of(state))

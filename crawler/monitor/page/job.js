@@ -27,7 +27,7 @@ export function showJob(detail) {
   showDiagnosis(job);
   showTiles(job);
   drawChart(byId("throughput"), history, ["pages", "items", "attempts"], rate);
-  drawChart(byId("success"), history, ["success", "banned"], percent, 1);
+  drawChart(byId("success"), history.map((point) => ({ ...point, refused: point.banned })), ["success", "refused"], percent, 1);
   showNodes(job);
   showTraffic(detail);
 }
@@ -111,12 +111,12 @@ function showTraffic(detail) {
     ["Through", (group) => `${group.tier} ${group.country}`],
     ["Attempts", (group) => count(sum(group.outcomes)), "number"],
     ["Served", (group) => percent(group.success), "number"],
-    ["Banned", (group) => count(group.outcomes.banned), "number"],
+    ["Refused", (group) => count(group.outcomes.banned), "number"],
     ["Errors", (group) => count(group.outcomes.error), "number"],
     ["Proxy errors", (group) => count(group.outcomes.proxy_error), "number"],
   ];
   const bans = [
-    ["Banned by rule", ([rule]) => rule],
+    ["Refused by rule", ([rule]) => rule],
     ["Count", ([, bans]) => count(bans), "number"],
   ];
   const cost = (tier) => (tier in job.cost ? `, costing ${job.cost[tier].toFixed(2)}` : "");
@@ -127,7 +127,7 @@ function showTraffic(detail) {
   ];
   show(
     byId("traffic"),
-    h("h2", {}, "Traffic and bans"),
+    h("h2", {}, "Traffic and refusals"),
     job.attempts ? table(groups, job.traffic) : muted("Nothing has been sent yet."),
     sum(job.bans) > 0 && table(bans, Object.entries(job.bans)),
     detail.refusals.length > 0 && [muted("Refused pages that were kept"), refusalList(detail)],
