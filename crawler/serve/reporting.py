@@ -11,7 +11,7 @@ from crawler.base.errors import StoreUnavailable
 from crawler.download.clients import ClientDownloader
 from crawler.engine.running.gauge import PERIOD, NodeGauge
 from crawler.engine.running.watchdog import over_budget
-from crawler.reports.records import PULSE_PERIOD, PULSES, SERVE, JobInfo, info_of, pulse_of, with_answers
+from crawler.reports.records import READING_PERIOD, READINGS_KEPT, SERVE, JobInfo, info_of, reading_of, with_answers
 from crawler.store import Job
 from crawler.store.job import JobBatch, JobState
 
@@ -77,7 +77,7 @@ class ServeJob:
             return
         self._state = state
         if self._member == min(self._pool.broker.membership.colleagues):
-            self._stats.note("pulse", str(state.now // PULSE_PERIOD % PULSES), pulse_of(with_answers(state)))
+            self._stats.note("pulse", str(state.now // READING_PERIOD % READINGS_KEPT), reading_of(with_answers(state)))
         await self._send()
 
     async def _send(self, leaving: bool = False) -> None:
