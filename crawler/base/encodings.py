@@ -19,11 +19,11 @@ _CODECS = {
     "x-mac-cyrillic": "mac-cyrillic",
     "x-user-defined": "cp1252",
 }
-# How sure chardet must be of each. The single-byte encodings are easily taken for one another.
-_LEAST_CONFIDENCE = {
-    **dict.fromkeys(("koi8-r", "shift_jis", "euc-jp", "gb18030", "big5", "euc-kr"), 0.025),
-    **dict.fromkeys(("ibm866", "iso-8859-2", "windows-874", *(f"windows-125{n}" for n in "034567")), 0.05),
-}
+_DISTINCTIVE = ("koi8-r", "shift_jis", "euc-jp", "gb18030", "big5", "euc-kr")
+# These are easily taken for one another, and a sign such as № or a no-break space is a letter in some.
+_RARE = ("iso-8859-2", "windows-874", *(f"windows-125{n}" for n in "034567"))
+_LEAST_CONFIDENCE = dict.fromkeys(_DISTINCTIVE, 0.025) | dict.fromkeys(_RARE, 0.05)
+_LEAST_LETTERS_FOR_RARE = 4
 _JIS_ESCAPE = re.compile(rb"\x1b\$[@B][!-~]{2}")
 _WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][@-~\x80-\xff]*+")
 # What words look like in each. The first wins a tie.
@@ -61,7 +61,8 @@ def guess_encoding(data: bytes) -> str:
 
     # Markup and addresses would drown out the few words that tell.
     words = b" ".join(word[0] for word in islice(_WORD.finditer(data), 10_000))
-    names = {codecs.lookup(codec_of(name)).name: name for name in (*_SPELLINGS, *_LEAST_CONFIDENCE)}
+    rare = _RARE if sum(byte > 0x7F for byte in set(words)) >= _LEAST_LETTERS_FOR_RARE else ()
+    names = {codecs.lookup(codec_of(name)).name: name for name in (*_SPELLINGS, *_DISTINCTIVE, *rare)}
     names["euc_jis_2004"] = "euc-jp"
     found = chardet.detect_all(
         words, ignore_threshold=True, include_encodings=names, compat_names=False, empty_input_encoding="cp1252"

@@ -56,8 +56,10 @@ def test_a_file_that_is_partly_utf_8_is_refused():
         *((text, "cp1252") for text in ("café crème", "piña", "à la carte", "Größe 10×15", "£5", "rock’n’roll")),
         *((text, "cp1251") for text in ("м", "ёж", "№ 5", "iphone 15 чехол", "10.0.0.1:80\n" * 30_000 + "# прокси")),
         *((text, "cp932") for text in ("商品の価格", "このウィンドウのアイコン", "お茶 ①")),
+        ("№ 5\n" * 40, "cp1251"),
+        ("824\xa0935\xa0779", "cp1252"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_few_words_in_a_legacy_encoding_are_read_rightly(text, encoding):
     assert decode_text(text.encode(encoding), "phrases") == text
