@@ -103,7 +103,8 @@ def _depth_if_cheap(markup: bytes) -> int | None:
     if spans is None:
         return None
     elements = tags = sum(markup.count(b"<", *span) for span in spans)
-    if tags > _FEW_ELEMENTS:
+    # End tags are counted only where they may bring the page under a bound. About half of all tags are such.
+    if tags > _FEW_ELEMENTS or _TINY_ELEMENTS < tags <= 2 * _TINY_ELEMENTS:
         elements -= sum(markup.count(b"</", *span) for span in spans)
     if tags > _MANY_TAGS or _may_swell(markup, spans, elements):
         return None

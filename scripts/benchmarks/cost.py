@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from benchmarks.rig import CONCURRENCY, CONTENDERS, PAGE_SIZE, PROXIES, Options,
 from crawler.sandbox import Shop
 
 ON_REDIS, EMBEDDED = "crawler on Redis", "crawler, embedded"
+DECLARED = "crawler, declared fields"
 BARE, WARM = "bare loop", "warm bare loop"
 SCRAPY, CRAWLEE = "Scrapy's stack", "Crawlee"
 
@@ -63,13 +65,13 @@ def _start(who: str, work: Work, rig: Rig, peers: Path | None) -> Child:
         return rig.start(who, peers, CONTENDERS / "with_scrapy.py", *task, rig.settings.redis.url)
     if who == CRAWLEE:
         return rig.start(who, peers, CONTENDERS / "with_crawlee.py", *task)
-    return rig.crawl(work.kind.title(), "--concurrency", CONCURRENCY, url=url)
+    return rig.crawl("Declared" if who == DECLARED else work.kind.title(), "--concurrency", CONCURRENCY, url=url)
 
 
 @cache
 def _usage(who: str, work: Work, options: Options, run: int) -> Usage:
     """One crawl. The measures share it, and `run` tells their repeats apart."""
-    with open_rig(_shop(work, options), "redis" if who in (ON_REDIS, SCRAPY) else None, work.proxies) as rig:
+    with open_rig(_shop(work, options), "redis" if who in (ON_REDIS, DECLARED, SCRAPY) else None, work.proxies) as rig:
         child = _start(who, work, rig, options.peers)
         rig.finish(child, work.pages)
         redis = (rig.redis.cpu(), rig.redis.round_trips(), rig.redis.slowest_script()) if rig.redis else (0, 0, 0)
@@ -107,6 +109,9 @@ def real(options: Options, run: int) -> Iterator[Figure]:
     """
     targets = {WARM: ("at most", 1.25), SCRAPY: ("at least", 10), CRAWLEE: ("at least", 3)}
     yield from _compare([ON_REDIS, EMBEDDED], _real(options), options, run, targets, peers=True)
+    if find_spec("frostwork"):
+        declared, warm = (_usage(who, _real(options), options, run).cpu for who in (DECLARED, WARM))
+        yield Figure(f"{DECLARED}, on Redis / {WARM}", declared / warm, "×", ("under", 1))
 
 
 def cpu(options: Options, run: int) -> Iterator[Figure]:

@@ -22,9 +22,9 @@ def _keep_freed_memory() -> None:
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
-    # Pages make many short-lived objects and few cycles, so collecting often only costs time. Not too seldom,
-    # though: a cycle in a spider may hold a parsed page.
-    gc.set_threshold(3000, 5, 10)
+    # Pages make many short-lived objects and few cycles, so collecting often only costs time. One page's elements
+    # should not set it off. Not too seldom, though: a cycle in a spider may hold a parsed page.
+    gc.set_threshold(8000, 3, 10)
     _keep_freed_memory()
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         return runner.run(main)

@@ -27,6 +27,18 @@ class Html(Spider):
             yield response.follow(href)
 
 
+class Declared(Html):
+    """Names all its fields at once, so that no tree is built."""
+
+    name = "declared"
+
+    def parse(self, response: Response) -> Iterator[Any]:
+        item = response.extract(id=".id::text", title="h1::text", price=".price::text", links=["a.related::attr(href)"])
+        links = item.pop("links")
+        yield item
+        yield from response.follow_all(links)
+
+
 class Json(Html):
     name = "json"
 
