@@ -3,13 +3,13 @@
 from base64 import b64decode
 from hashlib import sha256
 from hmac import compare_digest
-from ipaddress import ip_address
 from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from crawler.base.errors import UsageError
+from crawler.web.urls import is_loopback
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -18,13 +18,6 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower().rstrip(".") == "localhost"
 
 
 def check_exposure(host: str, token: str | None) -> None:

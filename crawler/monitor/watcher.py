@@ -16,7 +16,7 @@ from crawler.monitor.pool_snapshot import PoolSnapshot, PoolWatcher
 from crawler.monitor.pools import PoolView, view_pool
 from crawler.monitor.proxies import ProxyRow, rows_of
 from crawler.reports.ending import EndingNotes
-from crawler.reports.records import info_of
+from crawler.reports.records import info_of, with_answers
 from crawler.reports.trend import failing_period
 from crawler.store import Store
 from crawler.store.job import JobState
@@ -180,6 +180,7 @@ async def _read_jobs(cache: _Cache) -> None:
         if known and name in old:
             jobs.append(known)
         elif state := await job.read():
+            state = with_answers(state)
             # The verdict comes a moment after the job's state has stopped changing.
             failed_checks = await EndingNotes(job).failed_checks(state)
             settled = known and not known.state.live_members and known.notes.failed_checks == failed_checks

@@ -7,7 +7,7 @@ from msgspec import json
 
 from crawler.base.commands import command
 from crawler.base.logs import redact_arguments
-from crawler.reports.records import JobInfo
+from crawler.reports.records import SERVE, JobInfo
 
 
 class Advice:
@@ -29,6 +29,8 @@ class Advice:
         """What resumes the job. The store has neither its outputs nor its settings, and secrets show as ***."""
         if not (info := self._info):
             return ""
+        if info.spider == SERVE:
+            return command("serve", *self._pool, flags=self._flags)
         # The file is where the job was created. Another host has to find the spider by its name.
         spider = info.spec if os.path.isfile(info.spec.rpartition(":")[0]) else info.spider
         words = [f"--job={self._name}"] if self._name.startswith("-") else ["--job", self._name]

@@ -99,8 +99,9 @@ def test_its_traffic_bans_and_cost_are_shown(cli):
         run, url = start_serve(cli, sandbox, settings=settings)
         monitor = cli.start("monitor", "--port", port := free_port())
         assert curl(url, "--parallel", f"{sandbox.url}product/[1-12]").stdout.count("<h1>Product") == 12
-        shown = wait_until(lambda: (now := job())["outcomes"]["ok"] >= 13 and now)
+        shown = wait_until(lambda: (now := job())["done"] == 12 and now)
         assert shown["bans"] and shown["cost"]["datacenter"] == pytest.approx(shown["bytes"]["datacenter"] / 1e6)
+        assert shown["commands"]["run"].endswith("crawler serve")
         assert shown["bytes"]["datacenter"] > 12 * 4000 and [node["state"] for node in shown["nodes"]] == ["running"]
         wait_until(lambda: "Monitor:" in monitor.stderr)
         metrics = urlopen(f"http://127.0.0.1:{port}/metrics").read().decode()

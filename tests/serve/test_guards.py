@@ -72,3 +72,9 @@ async def test_a_connection_too_many_is_turned_away(start, sandbox):
     assert (await (await client.connect()).get(sandbox.url)).status == 200
     answer = await client.ask(sandbox.url)
     assert (answer.status, answer.error) == (503, "connection_limit_reached")
+
+
+async def test_it_takes_no_more_once_its_budget_is_spent(start, sandbox):
+    client = await start(sandbox, {"proxies.price.datacenter": 1000, "proxies.budget": 0.001})
+    served, refused = await client.ask(sandbox.url), await client.ask(sandbox.url)
+    assert (served.status, refused.status) == (200, 503) and b"proxies.budget" in refused.body
