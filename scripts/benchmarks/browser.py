@@ -40,7 +40,8 @@ def cpu(options: Options, run: int) -> Iterator[Figure]:
 def memory(options: Options, run: int) -> Iterator[Figure]:
     """Memory after 100 and after 1,000 rendered pages, browser included.
 
-    The proportional set size of all the crawl's processes, as the median of the 50 pages before each mark.
+    What all the crawl's processes have written to (Pss_Dirty), as the median of the 50 pages before each mark.
+    Chromium's program files are left out, since any other Chromium on the host would take a share of them.
     """
     early, late, step = (20, 40, 2) if options.quick else (100, 1000, 10)
     with _open(late + 2 * _AT_ONCE) as rig:
@@ -122,8 +123,10 @@ def _cpu_seconds(child: Child) -> float:
 
 
 def _megabytes(child: Child) -> float:
-    total = 0
+    sizes = []
     for pid in _family(child):
         with suppress(OSError):
-            total += sum(map(int, re.findall(r"^Pss:\s*(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)))
-    return total * 1024 / 1e6
+            sizes += re.findall(r"^Pss_Dirty:\s*(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)
+    if not sizes:
+        raise BenchError("this kernel does not report Pss_Dirty; the measure needs Linux 6.0 or later")
+    return sum(map(int, sizes)) * 1024 / 1e6
