@@ -1,6 +1,8 @@
 """What the browser makes of a page, and what the page can reach."""
 
+import gc
 import socket
+import weakref
 
 import pytest
 
@@ -136,6 +138,19 @@ async def test_only_the_authorities_in_ssl_cert_file_are_added(bench):
     assert [error.fault for error in errors] == ["certificate", "request"]
     assert "SSL_CERT_FILE" in errors[0].reason
     assert stranger.record.requests == 0
+
+
+async def test_a_page_is_freed_without_the_cycle_collector(bench):
+    gc.disable()
+    try:
+        visit = Visit()
+        await bench.get("/product/1", visit=visit, expect=".price")
+        last_seen = weakref.ref(visit)
+        del visit
+        await bench.get("/product/2", expect=".price")
+        assert last_seen() is None
+    finally:
+        gc.enable()
 
 
 async def test_the_limits_hold(bench):

@@ -66,6 +66,7 @@ class PageLoad:
                 outcome = await self._await_outcome()
             finally:
                 tab.relay.cut()
+                self._route.close()
                 await stop(*self._tasks)
         if isinstance(outcome, Exception):
             raise outcome

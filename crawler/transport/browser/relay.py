@@ -61,6 +61,10 @@ class Route:
         with suppress(FetchError, ValueError):  # data: and blob: URLs have no host.
             self._wanted[_address(url)].set()
 
+    def close(self) -> None:
+        """Let go of the page's callbacks, which would keep its parsed tree until Python next looks for cycles."""
+        self._may_be_private, self._on_overflow = lambda host: False, lambda error: None
+
     def failure_of(self, url: str) -> FetchError | None:
         return self.failures.get(_address(url))
 

@@ -11,7 +11,7 @@ from crawler.transport.browser.chromium import CLOSING_SECONDS, NO_BYPASS, Chrom
 from crawler.transport.browser.relay import Relay
 from crawler.web import Request
 
-_PAGES_PER_TAB = 100
+_PAGES_PER_TAB = 50
 """A renderer, and Playwright's record of what it loaded, grow with each page."""
 _STORAGE = "file_systems,indexeddb,local_storage,service_workers,cache_storage,storage_buckets"
 _FORGET = "name = ''; sessionStorage.clear()"
