@@ -24,6 +24,9 @@ _RENDERED_VERSION = "1+browser"
 # New fields go at the end and need no new version, as a reader ignores those that it does not know.
 _DEFAULTS = (0, False, None, 0, None, None, "GET", None, b"", None, None, None, None, False, None, None, None, None)
 _IS_JSON = 20
+_RARE = 5
+"""Most requests have only defaults from this field on, which one comparison finds."""
+_RARE_DEFAULTS = list(_DEFAULTS[_RARE - 3 :])
 
 
 def encode_request(request: Request, spider: object) -> bytes:
@@ -56,9 +59,9 @@ def encode_request(request: Request, spider: object) -> bytes:
         _name_of(request.on_page, spider, "on_page"),
         True if isinstance(request, JsonRequest) else None,
     ]
-    for default in reversed(_DEFAULTS):
-        if record[-1] != default:
-            break
+    if record[_RARE:] == _RARE_DEFAULTS:
+        del record[_RARE:]
+    while len(record) > 3 and record[-1] == _DEFAULTS[len(record) - 4]:
         record.pop()
     try:
         return _pack(record)

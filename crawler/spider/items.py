@@ -38,6 +38,9 @@ class ItemPipeline:
         key = spider.item_key
         self._key_fields = () if key is None or callable(key) else (key,) if isinstance(key, str) else tuple(key)
         self._warned = False
+        is_own = getattr(spider.process_item, "__func__", None) is not Spider.process_item
+        self.may_wait = is_own or bool(spider.pipeline) or callable(key)
+        """Whether any of the spider's own code sees an item, and so might await something."""
 
     async def process(self, item: Any, on_drop: Callable[[str], None] = lambda reason: None) -> Item | None:
         """The item as it will be stored. None if a step raised `DropItem` or returned None; `on_drop` is told why."""

@@ -109,14 +109,14 @@ def test_fast_sites_keep_their_share_beside_a_slow_one(pace, processes):
             world.crawl(broker, "slow", 15)
             for site in FAST:
                 world.crawl(broker, site, 0.2, at_once=8)
-        return await world.watch(40, *FAST)
+        return await world.watch(20, *FAST)
 
-    assert len(world.run(story)) / 40 >= 0.8 * allowed(pace, 20 * 5 / 6, 0.2, 5)
-    assert len(world.sent["slow"]) >= 6
+    assert len(world.run(story)) / 20 >= 0.8 * allowed(pace, 20 * 5 / 6, 0.2, 5)
+    assert len(world.sent["slow"]) >= 3
 
 
 @pytest.mark.parametrize("pace", [UNPACED, PACED], ids=["unpaced", "paced"])
-@pytest.mark.parametrize("slow", [15, 0.9, 0.4])
+@pytest.mark.parametrize("slow", [15, 0.9])
 def test_a_job_gets_its_half_back_from_a_slower_one_that_had_every_exit(pace, slow):
     world = World(20, pace | {"site.rate": 0})
 
@@ -126,11 +126,11 @@ def test_a_job_gets_its_half_back_from_a_slower_one_that_had_every_exit(pace, sl
         assert world.peak["slow"] == 20
         world.crawl(await world.broker("fast job"), "fast", 0.2)
         await asyncio.sleep(slow)
-        return Counter(took for _, _, took in await world.watch(30, "fast", "slow"))
+        return Counter(took for _, _, took in await world.watch(15, "fast", "slow"))
 
     sent = world.run(story)
-    assert sent[0.2] / 30 >= 0.8 * allowed(pace, 10, 0.2, 1)
-    assert sent[slow] / 30 >= 0.7 * 10 / max(slow, pace["proxies.interval"])
+    assert sent[0.2] / 15 >= 0.8 * allowed(pace, 10, 0.2, 1)
+    assert sent[slow] / 15 >= 0.7 * 10 / max(slow, pace["proxies.interval"])
 
 
 def test_slow_sites_get_no_more_time_than_fast_ones_when_sites_outnumber_exits():

@@ -3,6 +3,8 @@
 import asyncio
 import os
 from collections.abc import Callable, Container
+from contextlib import nullcontext
+from types import GeneratorType
 from typing import Any
 
 from crawler.base.errors import CloseSpider, CrawlerError, LimitExceeded
@@ -63,15 +65,20 @@ class CallbackRunner:
         With `page`, items are stored once for that id, however often the callback runs.
         """
         result, limit = CallbackResult(), self._settings.engine.callback_timeout
+        deadline = None
         try:
-            async with asyncio.timeout(limit) as deadline:
-                await self._collect(result, call(), parent, known, restarts, page)
+            returned = call()
+            # Code that never awaits cannot be interrupted, so it is spared the timer. The heartbeat's guard watches it.
+            if self._pipeline.may_wait or not isinstance(returned, GeneratorType):
+                deadline = asyncio.timeout(limit)
+            async with deadline or nullcontext():
+                await self._collect(result, returned, parent, known, restarts, page)
         except CloseSpider as wish:
             self.closing.ask(wish)
         except SystemExit:
             raise CrawlerError("the callback called sys.exit(); `crawler jobs cancel` or a limit ends a job") from None
         except TimeoutError:
-            if deadline.expired():
+            if deadline and deadline.expired():
                 raise CrawlerError(f"the callback ran past engine.callback_timeout ({limit:g} s)") from None
             raise
         self.count(result, parent.url)

@@ -222,5 +222,6 @@ class Lanes:
 
     def _newcomers(self) -> Iterator[Iterator[tuple[str, Lane]]]:
         """For each kind, the lanes to open: enough that a freed exit or slot always finds a site waiting."""
+        enough = max(_FEWEST_WAITING, self._concurrency // 4)
         for kind, lanes in self._unbegun.items():
-            yield islice(lanes.items(), max(0, max(_FEWEST_WAITING, self._concurrency) - self._backlog(*kind)))
+            yield islice(lanes.items(), max(0, enough - self._backlog(*kind)))
