@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from crawler.base.aio import stop
 from crawler.base.errors import UsageError
 from crawler.broker import Broker, Lease, NamedSessions, Need, load_sources, refresh_sources
 from crawler.download.downloader import Download, Listener
-from crawler.download.hooks import Hooks
+from crawler.download.hooks import SECRET_HEADERS, Hooks
 from crawler.download.outcomes import Again, Done, Fail, Postponed, SessionLost, Skipped
 from crawler.download.routes import need_of
 from crawler.download.sender import Sender
@@ -22,7 +22,7 @@ from crawler.download.standalone import Joined, open_downloader
 from crawler.settings import Settings
 from crawler.store import Store, open_store
 from crawler.transport.verbatim import VerbatimResponse
-from crawler.web import Request, Response, origin_of
+from crawler.web import Request, Response, origin_of, site_of
 
 _PARTIAL = frozenset(("range", "if-none-match", "if-modified-since"))
 _PLAIN_PATH = re.compile(r"https?://[^/?#\\]+(/[!\"$-~]*)", re.IGNORECASE)
@@ -64,6 +64,17 @@ def _error_of(download: Download) -> Response | None:
     """The site's latest answer, if that is an error and no refusal."""
     response = download.response
     return response if response and response.status >= 400 and not response.verdict else None
+
+
+def _leads_to_login(response: Response | None) -> bool:
+    return bool(response and response.verdict and response.verdict.rule == "login-address")
+
+
+class _ClientHooks(Hooks):
+    """A client may well mean to sign in. So a redirect to the login page is a refusal only as `doubts_login` says."""
+
+    def detect_ban(self, response: Response) -> Any:
+        return None if _leads_to_login(response) and not response.meta.get("doubts_login") else response.verdict
 
 
 class Patience(Listener):
@@ -144,14 +155,19 @@ class ClientDownloader:
         """Make attempts until the request has ended. Raises NoExit if the pool has no exit of the kind needed.
 
         An error status that is no refusal is an answer, once retries are spent; without `retry_errors`, at once.
+        So is a redirect to the login page that other exits get too.
         """
-        download.listener, download.follow_redirects = patience, False
+        request, download.listener, download.follow_redirects = download.request, patience, False
+        anonymous = not (request.session or any(map(request.header, SECRET_HEADERS)))
+        request.meta["doubts_login"] = anonymous and self.downloader.breaker.of(site_of(request.url)).proven
         try:
             async with patience.spending():
                 ending = await self._persevere(download, patience, retry_errors)
         except TimeoutError:
             ending = TimeUp()
-        return Done(error) if not isinstance(ending, Done) and (error := _error_of(download)) else ending
+        last = download.response
+        is_answer = not isinstance(ending, Done) and (_error_of(download) or _leads_to_login(last))
+        return Done(last) if last and is_answer else ending
 
     async def _persevere(self, download: Download, patience: Patience, retry_errors: bool) -> Ending:
         while True:
@@ -190,7 +206,7 @@ async def open_client_downloader(
         stack.push_async_callback(store.close)
         pool = store.pool(settings.proxies.pool)
         listing = await load_sources(pool, settings)
-        joined = await stack.enter_async_context(open_downloader(store, settings, role, Hooks(), sender))
+        joined = await stack.enter_async_context(open_downloader(store, settings, role, _ClientHooks(), sender))
         if not (settings.proxies.direct or joined.client.broker.access.exits.all):
             raise UsageError(
                 f"The pool {pool.name} is empty. Give a proxy list (--proxies, or the setting proxies.sources),"

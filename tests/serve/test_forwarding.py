@@ -52,6 +52,18 @@ async def test_the_client_gets_the_sites_own_bytes_redirects_and_errors(start):
     assert not sandbox.record.visits_to("/product/")
 
 
+async def test_a_redirect_to_the_login_page_is_passed_on_unless_other_exits_get_the_page(start):
+    with Sandbox(Shop(), proxies=4) as sandbox:
+        client = await start(sandbox)
+        for options in ({}, {"headers": {"Cookie": "a=1"}}, {}):
+            answer = await client.ask(sandbox.url + "account", **options)
+            assert (answer.error, answer.headers["Location"]) == (None, "/login?next=/account")
+            assert (await client.ask(sandbox.url + "login")).status == 200
+        sandbox.shop.faults.append(fault := Fault(answers.TO_LOGIN, ips=sandbox.exits[:1]))
+        pages = await asyncio.gather(*(client.ask(f"{sandbox.url}product/{n}") for n in every(20)))
+    assert fault.struck and {page.status for page in pages} == {200}
+
+
 async def test_the_site_gets_the_clients_request_and_no_secret(start):
     headers = {"Cookie": "a=1", "User-Agent": "mine", "Connection": "X-Hop", "X-Hop": "1"}
     with Sandbox(Shop(), proxies=1) as sandbox:
