@@ -11,6 +11,7 @@ from tests.support.crawls import Crawls  # noqa: E402
 from tests.support.postgres import postgres_server, programs  # noqa: E402
 from tests.support.runs import Cli  # noqa: E402
 from tests.support.servers import RedisCluster, RedisServer  # noqa: E402
+from tests.support.simulator import simulation  # noqa: E402
 
 
 def pytest_collection_finish():
@@ -77,3 +78,10 @@ def crawls(request, cli):
 def local(cli):
     """Crawls on the embedded store, for what does not depend on the store."""
     return Crawls(cli)
+
+
+@pytest.fixture
+def simulated(tmp_path, tmp_path_factory):
+    """Crawls on the embedded store and a virtual clock, for what only waits for timers."""
+    with simulation(tmp_path, tmp_path_factory.mktemp("logs")) as cli:
+        yield Crawls(cli)

@@ -25,7 +25,7 @@ from crawler.broker.lease import Lease, LeaseLost, Need, NoExit
 from crawler.broker.membership import fence_end
 from crawler.broker.named_sessions import NamedSessions
 from crawler.broker.node import Node, host_realm, try_lock
-from crawler.broker.notes import Binding, Cooldown, Health, Member, Pace, Suspect, Trouble
+from crawler.broker.notes import Binding, Block, Cooldown, Health, Member, Misses, Odds, Pace, PaceTrial
 from crawler.broker.pace import slowdown
 from crawler.broker.proxy_pool import ProxyPool, report_ban
 from crawler.broker.replica import FOREVER, PoolReplica, write_notes
@@ -38,6 +38,7 @@ __all__ = [
     "FOREVER",
     "Access",
     "Binding",
+    "Block",
     "Broker",
     "Cooldown",
     "Exit",
@@ -48,18 +49,19 @@ __all__ = [
     "LeaseLost",
     "Lifeline",
     "Member",
+    "Misses",
     "NamedSessions",
     "Need",
     "NoExit",
     "Node",
+    "Odds",
     "Pace",
+    "PaceTrial",
     "PoolClient",
     "PoolReplica",
     "ProxyPool",
     "Share",
     "StoreClock",
-    "Suspect",
-    "Trouble",
     "WaitQueue",
     "add_listings",
     "ban_key",

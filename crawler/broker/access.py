@@ -1,8 +1,6 @@
 """Which exits this process may use for a need, going by the pool's lists and its replica."""
 
-from collections.abc import Container
-
-from crawler.broker.cooldowns import ban_key
+from crawler.broker.cooldowns import BRIEF, ban_key
 from crawler.broker.exits import Exit, Exits, Wanted
 from crawler.broker.lease import Need, NoExit
 from crawler.broker.membership import Membership
@@ -108,8 +106,13 @@ class Access:
     def may_use(self, exit: Exit, need: Need) -> bool:
         return self.exits.serves(exit, need.site) and not self.barred_until(exit, need, self._replica.clock.now())
 
-    def count_usable(self, need: Need, without: Container[str] = ()) -> int:
-        """How many suitable exits of the whole pool are not cooling down, up to `PLENTY`."""
+    def is_ours(self, exit: Exit, need: Need) -> bool:
+        """Whether an exit that fits the need is in this process's share."""
+        share = self.candidates(need._replace(exit=""))
+        return len(share) == len(self.suitable(need)) or exit in share
+
+    def count_usable(self, need: Need) -> int:
+        """How many suitable exits of the whole pool are in use or about to be again, up to `PLENTY`."""
         if self.is_direct(need.tier, need.country):
             return 0
         suitable = self.suitable(need)
@@ -117,7 +120,8 @@ class Access:
             suitable = self.candidates(Need(need.site, need.tier, need.country, need.session))
         now, usable = self._replica.clock.now(), 0
         for exit in suitable:
-            if exit.id not in without and self.cooling_until(exit, need.site) <= now:
+            dead, ban = self._replica.dead.get(exit.id), self._replica.bans.get(ban_key(exit, need.site))
+            if not (dead and dead.until > now) and not (ban and ban.until > now + (ban.kind == "outage") * BRIEF):
                 usable += PLENTY if exit.replaceable else 1
                 if usable >= PLENTY:
                     return PLENTY

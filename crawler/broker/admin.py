@@ -147,6 +147,8 @@ async def unban(pool: Pool, names: Sequence[str], site: str | None = None) -> Pa
         dead = {exit.id: dead[exit.id] for exit in exits if exit.id in dead}
     # Cooldowns that have ended go too, and with them the strikes that would lengthen the next.
     notes = [f"{replica.bans.name} {key}" for key in bans] + [f"{replica.dead.name} {key}" for key in dead]
+    # What was taken for a block page would quarantine them again.
+    notes += [f"{replica.blocks.name} {key}" for key, _ in replica.blocks.items() if not site or key in sites]
     await write_notes(pool, [Write(note, b"", 0) for note in notes])
     now = replica.clock.now()
     return Pardon(*(sum(rest.until > now for rest in rests.values()) for rests in (bans, dead)))

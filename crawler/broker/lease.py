@@ -125,6 +125,8 @@ class Lease:
         self.waited = 0.0
         """Seconds spent waiting for the pace."""
         self.lost = False
+        self.timeout: float | None = None
+        """Set by the holder, to put up with less silence from this exit than the settings allow."""
         self.deadline: asyncio.Timeout | None = None
         """Set by the holder around its request, so that losing the lease ends it."""
 

@@ -3,11 +3,12 @@
 Times and periods are milliseconds, on the store's clock.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
 Trouble = Literal["ban", "limit", "outage", "proxy", "error"]
+"""As a cooldown's kind, "ban" is a quarantine, and "outage" the short cooldown after a strike."""
 
 
 class Cooldown(Struct, frozen=True, gc=False):
@@ -18,6 +19,11 @@ class Cooldown(Struct, frozen=True, gc=False):
     since: int
     until: int
     strikes: int = 1
+    """Of the kind "outage", refusals in a row. Of the others, how many such cooldowns in a row."""
+    doubts: int = 0
+    """How many of those refusals were for URLs that no exit has been served since."""
+    warm: bool = False
+    """The site had been serving the exit until the first of them."""
 
 
 class Binding(Struct, frozen=True, gc=False):
@@ -35,6 +41,8 @@ class Pace(Struct, frozen=True):
     """By `Member.scope`: the interval per exit, and the spacing for the whole site."""
     slowdown: float = 1.0
     slowed: int = 0
+    on_trial: float = 1.0
+    """The factor of `slowdown` that is taken back if the refusals prove to come by chance."""
 
 
 class Member(Struct, frozen=True):
@@ -56,41 +64,75 @@ class Member(Struct, frozen=True):
     """Into how many parts it will then divide each site's rate."""
 
 
-class Suspect(Struct, frozen=True, gc=False):
-    """One refusal or error since the site's last success."""
+class PaceTrial(Struct, frozen=True):
+    """A spell at a slower pace, to see whether a site's refusals depend on it."""
 
-    kind: Trouble
-    reason: str
-    at: int
-    exit: str = ""
-    """Empty when the exit was not rested for it."""
-    warm: bool = False
-    """The exit had been serving the site."""
-    left_tier: str = ""
-    """The tier, if the request moved up from it. A site may refuse one whole tier and be well."""
+    since: int
+    share: float
+    """That of the refusals before it."""
+    slower: float
+    answers: int = 0
+    refused: int = 0
 
 
-class Health(Struct, frozen=True):
+class Odds(Struct, frozen=True):
+    """Counts of a site's recent answers."""
+
+    answers: int = 0
+    recovered: int = 0
+    """Refusals whose URL was served afterwards."""
+    chance: int = 0
+    """Those of them whose exit was served afterwards too."""
+    trial: PaceTrial | None = None
+    trials: int = 0
+    next_trial: int = 0
+
+
+class Misses(NamedTuple):
+    """Pages in a row that lacked one `expect`, and the times of the first and the last."""
+
+    pages: int
+    since: int
+    last: int
+
+
+class Health(Struct, frozen=True, omit_defaults=True):
     """How one site treats one job."""
 
     proven: bool = False
+    """It has served a page."""
     canary: bytes = b""
     """A request that worked."""
-    suspects: dict[str, Suspect] = field(default_factory=dict)
-    """The refusals and errors since the last success."""
+    streak: int = 0
+    """Failures since the last success that have no other explanation than the site."""
+    sampled: int = 0
+    """Refusals, while it has served nothing."""
+    limited: int = 0
+    """429s since the last success."""
+    left: int = 0
+    left_tier: str = ""
+    """How many requests have moved up a tier since then, and from which."""
+    since: int = 0
+    last: int = 0
     reason: str = ""
+    """When the first and the last of all those came, and the last one's reason."""
+    paused: int = 0
+    """Since when only one request at a time may try it."""
     hold: int = 0
     """Nothing is sent before this time."""
-    paused: int = 0
-    """Since when most exits have been failing."""
-    prober: str = ""
-    """The member that looks into the pause. While there is one, nothing else is sent."""
-    rounds: int = 0
-    """How often the pause has been lifted to let one request through."""
-    calm: int = 0
-    """Until when errors do not count, since the site has just been found to work."""
+    resumed: int = 0
+    """When its last pause ended."""
+    verdict: str = ""
+    """Why it is no use going on, as the rest of a sentence that begins with the site's name."""
+    misses: dict[str, Misses] = field(default_factory=dict)
+    """By selector."""
+    odds: Odds = Odds()
 
-    @property
-    def final(self) -> list[Suspect]:
-        """The suspects whose requests had no further tier to try."""
-        return [suspect for suspect in self.suspects.values() if not suspect.left_tier]
+
+class Block(NamedTuple):
+    """A kind of page that some exits got in place of a site's real one."""
+
+    shape: tuple[str, int, bytes, bytes, bytes | None]
+    urls: tuple[int, ...]
+    """Digests of up to two URLs for which that happened."""
+    until: int

@@ -42,6 +42,11 @@ def slowdown(pace: Pace, now: int) -> float:
     return max(1.0, pace.slowdown * float(_RECOVERY ** (max(0, now - pace.slowed) / 1000)))
 
 
+def _slower(pace: Pace, now: int, factor: float, on_trial: bool) -> Pace:
+    doubtful = pace.on_trial * factor if on_trial else pace.on_trial
+    return replace(pace, slowdown=min(_MOST, slowdown(pace, now) * factor), slowed=now, on_trial=doubtful)
+
+
 class Pacer:
     """Works out each site's pace, and slows it for the whole pool when the site pushes back."""
 
@@ -114,8 +119,11 @@ class Pacer:
         spacing = max((wish[1] for wish in self._demands(self._replica.paces.get(site) or Pace())), default=0)
         return spacing and 1000 / spacing
 
-    def slow_down(self, site: str, sent: int, last_success: int) -> None:
-        """The site pushed back on a request sent at `sent`. That counts if the present pace has had its trial."""
+    def slow_down(self, site: str, sent: int, last_success: int, on_trial: bool = False) -> None:
+        """The site pushed back on a request sent at `sent`. That counts if the present pace has been tried.
+
+        A step that is `on_trial` may be taken back by `settle`.
+        """
         trial = max(1000, 2 * self.of(site).interval)
         now = self._replica.clock.now()
 
@@ -124,7 +132,21 @@ class Pacer:
 
         def slower(old: Pace | None) -> Pace:
             old = old or Pace()
-            return replace(old, slowdown=min(_MOST, slowdown(old, now) * _STEP), slowed=now) if due(old) else old
+            return _slower(old, now, _STEP, on_trial) if due(old) else old
 
         if due(self._replica.paces.get(site) or Pace()):
             self._replica.paces.update(site, slower)
+
+    def try_slower(self, site: str, factor: float) -> None:
+        """Go slower by `factor` until `settle`, however many processes ask for it."""
+        now = self._replica.clock.now()
+        self._replica.paces.update(site, lambda old: old and _slower(old, now, max(1.0, factor / old.on_trial), True))
+
+    def settle(self, site: str, keep: bool) -> None:
+        """Keep what is on trial of the site's slowdown, or take it back."""
+
+        def settled(old: Pace | None) -> Pace | None:
+            return old and replace(old, slowdown=old.slowdown / (1 if keep else old.on_trial), on_trial=1.0)
+
+        if (pace := self._replica.paces.get(site)) and pace.on_trial > 1:
+            self._replica.paces.update(site, settled)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, msgpack
 
 from crawler.broker.clock import StoreClock
-from crawler.broker.notes import Binding, Cooldown, Health, Member, Pace
+from crawler.broker.notes import Binding, Block, Cooldown, Health, Member, Pace
 from crawler.store.pool import Note, Pool, PoolBatch, PoolReply, Write
 
 T = TypeVar("T")
@@ -184,6 +184,8 @@ class PoolReplica:
         """By site."""
         self.health = self._table("health", Health)
         """By "JOB SITE", where JOB is the job's uid."""
+        self.blocks = self._table("block", tuple[Block, ...])
+        """By site."""
         self.refusals = self._table("refused", tuple[str, ...])
         """By a digest of a URL: the ids of the exits that sessions have lost to it since it was last served."""
         self.shortages = self._table("short", tuple[str, ...])

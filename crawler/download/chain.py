@@ -14,12 +14,13 @@ from crawler.download.rendering import needs_browser
 from crawler.download.routes import may_be_private
 from crawler.download.sender import Sender
 from crawler.reports.records import GOOD, Outcome
-from crawler.transport import FetchError, PacedTransport
+from crawler.transport import FetchError, PacedTransport, vendor_answer
 from crawler.web import CookieJar, Request, Response, origin_of, redirected
 from crawler.web.referer import narrow_referer
 
 PATIENCE = 3.0
 """Seconds to wait for an exit before the request is postponed, so that another process gets a chance at it."""
+_PREFERENCE = 1.0
 log = get_logger()
 
 
@@ -28,6 +29,18 @@ class Refused(Exception):
 
     def __init__(self, verdict: Verdict, response: Response) -> None:
         self.verdict, self.response = verdict, response
+
+
+class Lacking(Refused):
+    """The page lacks its `expect`. That is not counted as a refusal before another exit has been asked."""
+
+
+class VendorAnswer(FetchError):
+    """An error that looks like the proxy vendor's own. CDNs send the same headers, so it may yet be the site's."""
+
+    def __init__(self, reason: str, response: Response) -> None:
+        super().__init__(reason, "gateway")
+        self.response = response
 
 
 class TooManyRedirects(FetchError):
@@ -54,6 +67,14 @@ class Chain:
         """That of the latest hop. None if it came from the cache."""
         self.seconds = 0.0
         """How long the latest hop took, connecting included and waiting for the pace not."""
+        self.doubts_misses = False
+        """Whether a page without its `expect` raises `Lacking`."""
+        self.preferred = ""
+        """The id of an exit to wait for before any other is taken."""
+        self.timeout: float | None = None
+        """The longest silence to put up with, if shorter than the settings allow."""
+        self.sending_since = 0.0
+        """While a hop is on its way, since when, on the monotonic clock."""
         self.reached_site = False
         """Whether the site may have seen any of its hops."""
         self._broker, self._sender = broker, sender
@@ -78,6 +99,9 @@ class Chain:
 
     def on_lease(self, lease: Lease) -> None:
         """Called with each new lease."""
+
+    def on_answer(self, lease: Lease) -> None:
+        """Called when the site has answered a hop, in whatever way."""
 
     async def follow(self, request: Request) -> Response:
         """The last hop's response, for the caller to `count` once it is sure of it. Raises Refused or FetchError."""
@@ -109,6 +133,17 @@ class Chain:
     def release(self, good: bool) -> None:
         if self.lease:
             self._broker.release(self.lease, good)
+
+    def abandon(self) -> None:
+        """Give up on a hop that another exit has answered meanwhile."""
+        if lease := self.lease:
+            lease.arrived(latest=True)
+            self._count("error")
+            self._broker.release(lease)
+
+    def adopt(self, other: "Chain") -> None:
+        """Go on with the answer that another chain got for the same request."""
+        self.lease, self.seconds, self._to_cache = other.lease, other.seconds, other._to_cache
 
     def count(self, response: Response) -> None:
         """Count a response that is no refusal."""
@@ -234,14 +269,23 @@ class Chain:
         lease = await self._lease(sender.hooks.site(hop.url) if self.lease or foreign else self.need.site)
         sent = await sender.prepare(hop, self.jar, foreign)
         began = monotonic() - lease.waited
+        self.sending_since = monotonic() + self._broker.clock.seconds_to(lease.due)
+        lease.timeout = self.timeout
         try:
             response = await sender.send(hop, sent, lease, tab)
         except FetchError as error:
             self.reached_site |= error.sent
             self._failed(hop, lease, error)
             raise
+        finally:
+            self.seconds, self.sending_since = monotonic() - lease.waited - began, 0
         self.reached_site = True
-        self.seconds = monotonic() - lease.waited - began
+        if response.status >= 400 and response.status != 429 and lease.proxy:
+            plain = hop.url.startswith("http:")
+            if reason := vendor_answer(response.status, response.headers, plain_http=plain, proxy=lease.proxy):
+                self._failed(hop, lease, answer := VendorAnswer(reason, response))
+                raise answer
+        self.on_answer(lease)
         return response
 
     def _judged(self, response: Response) -> Response:
@@ -262,6 +306,8 @@ class Chain:
             log.debug("Fetched", **_described(response.request, lease), **answer, verdict=said)
         if lease.exit:
             self._broker.cooldowns.revive(lease.exit)
+        if verdict and verdict.rule == "expect" and self.doubts_misses:
+            raise Lacking(verdict, response)
         if verdict:
             raise self.refusal(verdict, response)
         return response
@@ -289,7 +335,10 @@ class Chain:
             patience += self._sender.settings.engine.timeout + (interval + spacing) / 1000
         if last and last.exit and self.jar and not need.exit and broker.access.may_use(last.exit, need):
             need = need._replace(exit=last.exit.id)
-        lease = await broker.acquire(need, patience, self.on_wait)
+        lease = None
+        if self.preferred and not (last or need.exit):
+            lease = await broker.acquire(need._replace(exit=self.preferred), _PREFERENCE, self.on_wait)
+        lease = lease or await broker.acquire(need, patience, self.on_wait)
         if not lease:
             raise Postponed
         self.lease = lease

@@ -2,23 +2,27 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from crawler.bans import Verdict
 from crawler.base.errors import Banned, CrawlerError, Retry
-from crawler.broker import Broker, Lease, LeaseLost, Need
-from crawler.download.chain import Chain, Refused
+from crawler.broker import Broker, LeaseLost, Need
+from crawler.download.chain import Lacking, Refused, VendorAnswer
 from crawler.download.circuit_breaker import CircuitBreaker
-from crawler.download.outcomes import Again, Done, Fail, Outcome, Postponed, RetryState, SessionLost, Skipped
-from crawler.download.policy import FailurePolicy
-from crawler.download.prober import Prober
+from crawler.download.download import Download
+from crawler.download.download_chain import DownloadChain
+from crawler.download.failures import FailurePolicy
+from crawler.download.hedging import Hedger
+from crawler.download.hooks import SECRET_HEADERS
+from crawler.download.opinions import SecondOpinions
+from crawler.download.outcomes import Again, Done, Fail, Outcome, Postponed, SessionLost, Skipped
+from crawler.download.policy.facts import Kind
 from crawler.download.robots import MemoryNotes, Notes, RobotsGate, Rules
 from crawler.download.routes import need_of, tiers_of
 from crawler.download.sender import Sender
-from crawler.download.sessions import Session
+from crawler.download.track_record import TrackRecord
 from crawler.transport import FetchError
-from crawler.web import Request, Response
+from crawler.web import Response
 
 Handler = Callable[[Response], Awaitable[Any]]
 """The caller's use of a page. It may raise `Banned` or `Retry`, so the page counts as served only after it."""
@@ -26,41 +30,7 @@ Handler = Callable[[Response], Awaitable[Any]]
 _RETRIED = (408, 425, 500, 502, 503, 504, 507, 509, *range(520, 531))
 _SESSION_FAULTS = 2
 _ERRORS_PER_TIER = 2
-
-
-class Listener:
-    """Told when a download starts and stops waiting, for a caller that counts how many are at work."""
-
-    __slots__ = ()
-
-    def stall(self) -> None:
-        """It has to wait, for an exit or for robots.txt."""
-
-    def activate(self) -> None:
-        """It has an exit, or an answer."""
-
-
-@dataclass(slots=True)
-class Download:
-    """One request on its way, and all that is carried from one attempt to the next."""
-
-    request: Request
-    state: RetryState = field(default_factory=RetryState)
-    session: Session | None = None
-    listener: Listener = field(default_factory=Listener)
-    follow_redirects: bool = True
-    accept_refusals: bool = False
-    """Any answer is final: a refusal comes back with its `verdict`, and counts against no exit."""
-    repeatable: bool = True
-    """If false, it is not sent again once it may have reached the site."""
-    obeys_robots: bool = True
-    """If false, robots.txt is not asked, whatever the settings say."""
-    response: Response | None = None
-    """The site's latest answer, even if it was a refusal."""
-    via: str = ""
-    """Where the latest answer came from: an exit's label, "direct" or "cache"."""
-    reason: str = ""
-    """Why the latest attempt got no answer."""
+_LAST_PAGES = 10
 
 
 class Downloader:
@@ -82,16 +52,19 @@ class Downloader:
         `queued` says how many requests the caller has waiting.
         """
         self.broker, self.sender = broker, sender
-        self.robots = RobotsGate(broker, sender, notes or MemoryNotes(), robots_rules or {})
-        self.breaker = CircuitBreaker(broker, queued, keep_alive)
-        self._prober = Prober(broker, sender, self.breaker)
-        self._policy = FailurePolicy(sender.settings.engine, sender.stats, broker, self.breaker, self._prober)
-        self._hooks, self._stats = sender.hooks, sender.stats
+        self.breaker = breaker = CircuitBreaker(broker, keep_alive)
+        self._record = record = TrackRecord(broker)
+        self._hedger = hedger = Hedger(broker, record)
+        self.robots = RobotsGate(broker, sender, hedger, record, breaker, notes or MemoryNotes(), robots_rules or {})
+        self._policy = FailurePolicy(broker, sender, breaker, record, self.robots, queued)
+        self._opinions = SecondOpinions(broker, sender, record, hedger, self._policy)
+        self._hooks, self._stats, self._queued = sender.hooks, sender.stats, queued
 
     async def run(self) -> None:
-        """Probe the sites that are paused, until cancelled."""
+        """Watch for overdue answers, until cancelled."""
         try:
-            await self._prober.run()
+            self.breaker.forget_earlier_runs()
+            await self._hedger.run()
         finally:
             await self.robots.close()
 
@@ -109,7 +82,7 @@ class Downloader:
         need = need_of(download.request, self._hooks, download.state.step)
         if self._can_move_up(download) and self._tier_is_spent(need):
             return self._move_up(download, 0)
-        with DownloadChain(self, download, need) as chain:
+        with self._chain(download, need) as chain:
             try:
                 outcome = await self._attempt(chain, download, handler)
             except LeaseLost:
@@ -125,54 +98,103 @@ class Downloader:
             self._stats.counters["retries"] += 1
         return outcome
 
-    async def _attempt(self, chain: Chain, download: Download, handler: Handler | None) -> Outcome:
+    def _chain(self, download: Download, need: Need) -> DownloadChain:
+        return DownloadChain(self.broker, self.sender, self.robots, self.breaker, self._record, download, need)
+
+    async def _attempt(self, chain: DownloadChain, download: Download, handler: Handler | None) -> Outcome:
         try:
-            return await self._answered(chain, download, await chain.follow(download.request), handler)
+            return await self._answered(chain, download, await self._fetch(chain, download), handler)
+        except Lacking as lacking:
+            return await self._lacking(chain, download, lacking)
         except Refused as refusal:
             download.response = refusal.response
+            refusal.response.verdict = refusal.verdict
             if download.accept_refusals:
-                refusal.response.verdict = refusal.verdict
                 return Done(refusal.response)
             return await self._refused(chain, download, refusal.verdict)
         except FetchError as error:
             download.reason = error.reason
-            return self._errored(chain, download, error)
+            step = await self._errored(chain, download, error)
+            if isinstance(error, VendorAnswer) and isinstance(step, Fail) and download.state.confirmed:
+                # Exits that get other pages agree on it, so it is the site's answer after all.
+                return await self._answered(chain, download, error.response, handler, final=True)
+            return step
 
-    async def _answered(self, chain: Chain, download: Download, response: Response, handler: Handler | None) -> Outcome:
+    async def _fetch(self, chain: DownloadChain, download: Download) -> Response:
+        """The page, through a proven exit if that matters, and with a second opinion if it is doubtful."""
+        need, rival = chain.need, lambda: self._chain(download, chain.need)
+        if self._wants_proven_exit(download, need):
+            chain.preferred = self._record.best_exit(need, avoid=download.state.blamed)
+        reviewed = self._opinions.applies_to(download)
+        # A whole tier may be getting a block page, so the next tier's opinion is the one to have.
+        chain.doubts_misses = reviewed and not self._can_move_up(download)
+        try:
+            response, miss = (
+                await self._hedger.follow(chain, download.request, rival if download.may_go_twice else None),
+                None,
+            )
+        except Lacking as lacking:
+            response, miss = lacking.response, lacking.verdict
+        if not reviewed:
+            return response
+        return await self._opinions.review(download, chain, response, miss, lambda need: self._chain(download, need))
+
+    def _wants_proven_exit(self, download: Download, need: Need) -> bool:
+        """A retry does, unless it is only the first at a site that refuses by chance. So do a job's last pages."""
+        if download.session:
+            return False
+        if not download.state.failures:
+            return bool(self.broker.replica.dead) and 0 < self._queued() <= _LAST_PAGES
+        health = self.breaker.of(need.site)
+        return not health.paused and download.state.failures > bool(health.odds.chance)
+
+    async def _answered(
+        self, chain: DownloadChain, download: Download, response: Response, handler: Handler | None, final: bool = False
+    ) -> Outcome:
         lease, status = chain.lease, response.status
-        download.response, download.via = response, download.via if lease else "cache"
+        download.response = response
+        download.via = "cache" if not lease else lease.exit.label if lease.exit else "direct"
         download.listener.activate()
         chain.release(good=status not in _RETRIED)
-        if status in _RETRIED and lease and not download.accept_refusals:
+        if status in _RETRIED and lease and not (download.accept_refusals or final):
             self._accept(chain, download, response)
-            return self._policy.site_erred(lease, download.state, f"status {status}")
+            return await self._policy.failed(download, lease, "error", f"status {status}")
         try:
             result = await handler(response) if handler else None
         except Banned as ban:
             if not lease:
                 raise CrawlerError(f"the cached page is a refusal ({ban.reason}); clear the cache") from None
-            self._prober.handler_bans.add(lease.site)
+            self._policy.prober.handler_bans.add(lease.site)
             raise chain.refusal(Verdict(ban.reason), response) from None
         except Retry as retry:
             self._accept(chain, download, response, cache=False)
-            return self._policy.spend(lease, download.state, retry.reason)
+            return self._policy.retry(download, chain.need.site, retry.reason)
         except Exception:
             self._accept(chain, download, response)
             raise
-        self._accept(chain, download, response)
+        if not final:
+            self._accept(chain, download, response)
         return Done(response, result)
 
-    def _accept(self, chain: Chain, download: Download, response: Response, cache: bool = True) -> None:
+    def _accept(self, chain: DownloadChain, download: Download, response: Response, cache: bool = True) -> None:
         """The site has answered, and no one has called it a refusal."""
-        request, session = download.request, download.session
+        request, session, lease = download.request, download.session, chain.lease
         chain.count(response)
-        if chain.lease and response.status not in _RETRIED:
-            # Only what asks for nothing but a page, in nobody's session, may be sent again as a probe.
-            plain = request.method == "GET" and not session and chain.lease.site == chain.need.site
-            self._policy.served(chain.lease, download.state, self._hooks.pack(request) if plain else b"")
+        if lease and response.status not in _RETRIED:
+            # Only what asks for nothing but a page may be sent again as a control, and a session's only by itself.
+            plain = request.method == "GET" and download.repeatable and lease.site == chain.need.site
+            canary = (
+                self._hooks.pack(request)
+                if plain and not (request.is_file or (session and request.dont_filter))
+                else b""
+            )
+            self._policy.served(
+                lease, download.state, b"" if session else canary, request.expect if response.status < 300 else None
+            )
+            if session and canary:
+                session.state.canary = canary
         if session:
             session.begin()
-            self._policy.session_served(request.url)
         if cache:
             chain.save_to_cache()
 
@@ -183,80 +205,66 @@ class Downloader:
 
     def _tier_is_spent(self, need: Need) -> bool:
         """Not while its refusals may yet prove an outage: the whole queue would move to the dearer tier."""
-        access, breaker = self.broker.access, self.breaker
+        access = self.broker.access
         if access.is_direct(need.tier, need.country) or access.count_usable(need):
             return False
-        return not breaker.awaiting_next_tier(breaker.of(need.site), need)
+        return not self.breaker.awaits_next_tier(need)
 
     def _move_up(self, download: Download, delay: float) -> Again:
         download.state.step += 1
         download.state.pushback = 0
         return Again(delay, moved_up=True)
 
-    async def _refused(self, chain: Chain, download: Download, verdict: Verdict) -> Again | Fail:
-        lease, policy, session = chain.lease, self._policy, download.session
-        assert lease
-        if lease.exit and self._can_move_up(download) and not self.breaker.of(lease.site).paused:
-            policy.escalated(lease, download.state, verdict)
-            return self._move_up(download, verdict.retry_after or 0)
-        bound = bool(session and session.begun and lease.exit)
-        decision = await policy.refused(lease, download.state, verdict, bound=bound)
-        if bound and lease.exit and verdict.kind == "ban":
-            policy.session_refused(lease, download.request.url)
-            raise SessionLost(f"its exit {lease.exit.label} is banned: {verdict.reason}")
-        return decision
+    async def _lacking(self, chain: DownloadChain, download: Download, lacking: Lacking) -> Again | Fail:
+        """Several exits got the page without its `expect`, so none of them is to blame."""
+        assert chain.lease and download.request.expect
+        download.response = lacking.response
+        if await self._policy.layout_has_changed(chain.lease, download.request.expect, wait=True):
+            return Again(to_back=True)
+        return Fail(f"{lacking.verdict.reason}, through more than one exit")
 
-    def _errored(self, chain: Chain, download: Download, error: FetchError) -> Again | Fail:
-        lease, session, state = chain.lease, download.session, download.state
+    async def _refused(self, chain: DownloadChain, download: Download, verdict: Verdict) -> Again | Fail:
+        lease, request, session, policy = chain.lease, download.request, download.session, self._policy
+        assert lease
+        if verdict.rule == "login-address":
+            # Where the request had signed in, the login page is about the account, and not about the exit.
+            if session and (session.begun or request.method != "GET"):
+                raise SessionLost(verdict.reason)
+            if request.method != "GET" or any(map(request.header, SECRET_HEADERS)):
+                return Fail(verdict.reason)
+        if lease.exit and self._can_move_up(download) and not self.breaker.of(lease.site).paused:
+            left = lease.need.tier or ""
+            policy.blame(download, lease, verdict.kind, verdict.reason, retry_after=verdict.retry_after, left_tier=left)
+            return self._move_up(download, verdict.retry_after or 0)
+        if (
+            verdict.rule == "expect"
+            and request.expect
+            and (not download.state.missed or self.breaker.of(lease.site).paused)
+        ):
+            download.state.missed = True
+            if await policy.layout_has_changed(lease, request.expect, wait=False):
+                return Again(to_back=True)
+        return await policy.failed(download, lease, verdict.kind, verdict.reason, retry_after=verdict.retry_after)
+
+    async def _errored(self, chain: DownloadChain, download: Download, error: FetchError) -> Again | Fail:
+        lease, session = chain.lease, download.session
         if not lease or error.fault == "request":
             return Fail(error.reason)
-        decision = self._policy.errored(lease, state, error)
+        if error.fault == "browser":
+            return self._policy.retry(download, lease.site, error.reason)
+        overdue = error.fault == "network" and chain.timeout and chain.seconds >= chain.timeout
+        kind: Kind = "vendor" if isinstance(error, VendorAnswer) else "overdue" if overdue else error.fault
+        harmless = error.fault == "gateway" or not error.sent or download.request.method in ("GET", "HEAD")
+        step = await self._policy.failed(download, lease, kind, error.reason, harmless=harmless)
         # Some sites refuse a tier by dropping its connections.
-        health = self.breaker.of(lease.site)
-        worn = state.tries >= (_ERRORS_PER_TIER if health.proven else 1) or isinstance(decision, Fail)
+        health, state = self.breaker.of(lease.site), download.state
+        worn = state.tries >= (_ERRORS_PER_TIER if health.proven else 1) or isinstance(step, Fail)
         if worn and lease.exit and self._can_move_up(download):
             state.tries = 0
             return self._move_up(download, 0)
-        if session and session.begun and lease.exit and error.fault in ("proxy", "gateway"):
-            dead = state.faults >= _SESSION_FAULTS or isinstance(decision, Fail)
+        if session and session.begun and lease.exit and error.fault in ("proxy", "gateway") and not state.confirmed:
+            dead = state.faults >= _SESSION_FAULTS or isinstance(step, Fail)
             # That a proxy cannot reach a site says nothing of the proxy, if nobody can.
             if dead and (error.fault == "proxy" or (health.proven and not health.paused)):
                 raise SessionLost(f"its proxy {lease.exit.label} is dead: {error.reason}")
-        return decision
-
-
-class DownloadChain(Chain):
-    """The chain of a caller's request. The caller and robots.txt must allow each hop, and its session holds."""
-
-    def __init__(self, downloader: Downloader, download: Download, need: Need) -> None:
-        super().__init__(downloader.broker, downloader.sender, need, download.session.jar if download.session else None)
-        self._download, self._robots, self._breaker = download, downloader.robots, downloader.breaker
-
-    def follows(self, hop: Request) -> bool:
-        return self._download.follow_redirects
-
-    def on_wait(self) -> None:
-        self._download.listener.stall()
-
-    def on_lease(self, lease: Lease) -> None:
-        download = self._download
-        download.via = lease.exit.label if lease.exit else "direct"
-        download.listener.activate()
-        if download.session:
-            download.session.bind(lease)
-
-    def before_hop(self, hop: Request) -> Awaitable[None] | None:
-        request, session, hooks, last = self._download.request, self._download.session, self._sender.hooks, self.lease
-        if hop is not request and not request.is_file and not hooks.allows(hop.url):
-            raise Skipped("offsite")
-        site = self.need.site if hop is request else hooks.site(hop.url)
-        if last and last.site != site:
-            self._breaker.worked(last.site, last.sent, b"")
-        if reason := self._breaker.gave_up(site):
-            raise FetchError(reason, "request")
-        if session:
-            self.need = session.route(self.need._replace(site=site))
-        if not (self._sender.settings.robots.obey and self._download.obeys_robots):
-            return None
-        # To postpone a later hop would be to send the POST again.
-        return self._robots.check(hop, self.need, self.on_wait, patient=bool(last) and request.method != "GET")
+        return step

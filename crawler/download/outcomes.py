@@ -69,24 +69,26 @@ class RetryState(Struct, omit_defaults=True):
     """Retries spent."""
     step: int = 0
     """How often it was escalated to its next tier."""
+    failures: int = 0
+    """Attempts that failed, whether or not they cost a retry."""
     refusals: int = 0
+    first_refused: int = 0
     confirmed: int = 0
     """Refusals through an exit that then fetched another page."""
     faults: int = 0
     """Failures that were put down to a proxy."""
     stale: int = 0
     """Kept-alive connections that were closed under it."""
-    spared: int = 0
-    """Failures that cost no retry because the site was paused."""
-    blamed: list[str] = field(default_factory=list)
-    """The exits rested on its account, to be pardoned if the fault proves its own."""
     forgeries: int = 0
     """Bad certificates that were put down to a proxy."""
-    sampled: int = 0
-    """Refusals by a site that had served nothing."""
-    first_refused: int = 0
-    warm_refusals: int = 0
-    """Those through exits that had been serving the site."""
+    overdue: bool = False
+    """It has had a short timeout. It may just be a slow page, so it gets no other."""
+    missed: bool = False
+    """Its page has lacked its `expect`."""
+    blamed: list[str] = field(default_factory=list)
+    """The exits through which it failed, to be pardoned if the fault proves its own."""
+    struck: list[str] = field(default_factory=list)
+    """The exit of each refusal, to be told if the URL is served after all. Empty where no strike was recorded."""
     pushback: int = 0
     """When it was first refused, if through an exit that had been working."""
 

@@ -16,10 +16,15 @@ from crawler.bans.robots import MAX_SIZE
 from crawler.base.aio import persist, stop
 from crawler.base.logs import get_logger
 from crawler.broker import Broker, LeaseLost, Need
-from crawler.download.chain import PATIENCE, Chain, Refused, TooManyRedirects
+from crawler.download.chain import PATIENCE, Chain, Refused, TooManyRedirects, VendorAnswer
+from crawler.download.circuit_breaker import CircuitBreaker
+from crawler.download.hedging import Hedger
 from crawler.download.outcomes import Postponed, Skipped, backoff
+from crawler.download.policy.health import FIRST_CONTACT
+from crawler.download.prober import Prober
 from crawler.download.routes import tiers_of
 from crawler.download.sender import Sender
+from crawler.download.track_record import TrackRecord
 from crawler.store.job import NoteGroup
 from crawler.transport import FetchError
 from crawler.web import Request, origin_of
@@ -29,6 +34,7 @@ _EXITS_TO_TRY, _TRIES_PER_TIER = 6, 3
 _FEWEST_RETRIES = 3
 """All of an origin's pages depend on this one."""
 _TUNNELS_TO_TRY = 20
+_LONGEST_WAIT = 5.0
 _MOST_ORIGINS = 20_000
 log = get_logger()
 
@@ -94,7 +100,17 @@ class Delay(NamedTuple):
 class RobotsGate:
     """Holds each request back until its origin's robots.txt is known, and stops those that it forbids."""
 
-    def __init__(self, broker: Broker, sender: Sender, notes: Notes, rules: dict[str, Rules]) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        sender: Sender,
+        hedger: Hedger,
+        record: TrackRecord,
+        breaker: CircuitBreaker,
+        notes: Notes,
+        rules: dict[str, Rules],
+    ) -> None:
+        self._hedger, self._record, self._breaker = hedger, record, breaker
         self.troubles: dict[str, Delay] = {}
         """By origin."""
         self._broker, self._sender, self._notes, self.rules = broker, sender, notes, rules
@@ -126,6 +142,14 @@ class RobotsGate:
                 log.warning("robots.txt forbids this page, so it is skipped (setting: robots.obey)", url=request.url)
             raise Skipped("robots")
         return None
+
+    def front_page(self, beside: Request) -> Request | None:
+        """A request for the front page of another's origin, unless robots.txt forbids that."""
+        origin, agent = origin_of(beside.url), self._sender.user_agent(beside)
+        if (rules := self.rules.get(origin)) and not rules.robots.allows(f"{origin}/", agent):
+            return None
+        front = Request(f"{origin}/", headers={"User-Agent": agent}, tier=beside.tier, country=beside.country)
+        return None if front.url == beside.url else front.replace(allow_private=beside.allow_private)
 
     async def close(self) -> None:
         await stop(*self._tasks.values())
@@ -191,6 +215,8 @@ class RobotsGate:
         broker, engine = self._broker, self._sender.settings.engine
         blocked = tunnels = errors = waits = 0
         tried: Counter[Need] = Counter()
+        exits: set[str] = set()
+        patience = broker.clock.now() + FIRST_CONTACT
         while True:
             untried = (one for one in needs if tried[one] < min(_TRIES_PER_TIER, broker.access.count_usable(one)))
             wait, need = 0.0, next(untried, needs[-1])
@@ -199,7 +225,7 @@ class RobotsGate:
             if not (broker.access.is_direct(need.tier, need.country) or broker.access.candidates(need)):
                 raise Postponed  # This process's share has no exit for it; another's may.
             try:
-                return _Note(await self._download(request, need), broker.clock.now() + _DAY)
+                return _Note(await self._download(request, need, exits), broker.clock.now() + _DAY)
             except (Postponed, LeaseLost):
                 continue
             except Refused as refusal:
@@ -222,23 +248,46 @@ class RobotsGate:
                     if tunnels < min(_TUNNELS_TO_TRY, broker.access.count_usable(need)):
                         continue
                 errors += 1
-                if error.fault in ("request", "certificate") or errors > max(_FEWEST_RETRIES, engine.retries):
+                spent = errors > max(_FEWEST_RETRIES, engine.retries)
+                if spent and isinstance(error, VendorAnswer) and await self._is_the_sites_own(error, request, need):
+                    return _Note(old.body, broker.clock.now() + _BLOCKED_FOR)
+                # A job that has no other site waits for this one, as it would in an outage.
+                waits_longer = not (old.until or error.absent or self._breaker.outlives(need.site))
+                if error.fault in ("request", "certificate") or (
+                    spent and not (waits_longer and broker.clock.now() < patience)
+                ):
                     unreachable = "" if old.until and not old.unreachable else trouble
                     return _Note(old.body, broker.clock.now() + _UNREACHABLE_FOR, unreachable)
-                wait = backoff(engine, errors)
+                wait = min(backoff(engine, errors), _LONGEST_WAIT)
             if wait:
                 next_try = broker.clock.now() + int(wait * 1000)
                 self.troubles[origin] = Delay(need.site, trouble, next_try)
                 await self._put(origin, replace(old, trouble=trouble, next_try=next_try))
                 await asyncio.sleep(wait)
 
-    async def _download(self, request: Request, need: Need) -> bytes:
-        """The rules, or nothing if the site has none. A refusal here quarantines no exit."""
-        with _RobotsChain(self._broker, self._sender, need) as chain, suppress(TooManyRedirects):
-            response = await chain.follow(request)
+    async def _is_the_sites_own(self, answer: VendorAnswer, request: Request, need: Need) -> bool:
+        """Whether an error that every exit got, with a vendor's header, is a CDN's: the front page is served."""
+        front = self.front_page(request) if answer.response.status < 500 else None
+        control = front and await Prober(self._broker, self._sender).send(front, need)
+        return bool(control and control.served)
+
+    async def _download(self, request: Request, need: Need, tried: set[str]) -> bytes:
+        """The rules, or nothing if the site has none. A refusal here is no strike. `tried` has the exits so far."""
+        chain = _RobotsChain(self._broker, self._sender, need)
+        chain.preferred = self._record.best_exit(need, avoid=tried) if self._broker.replica.dead else ""
+        with chain, suppress(TooManyRedirects):
+            try:
+                response = await self._hedger.follow(
+                    chain, request, lambda: _RobotsChain(self._broker, self._sender, need)
+                )
+            finally:
+                tried.add(chain.lease.exit.id if chain.lease and chain.lease.exit else "")
             chain.count(response)
             if response.status >= 500:
                 raise Refused(Verdict(f"status {response.status}", "outage"), response)
+            if chain.lease:
+                self._record.answered(chain.lease, chain.seconds)
+                self._record.served(chain.lease, page=False)
             chain.release(good=True)
             return response.body[: MAX_SIZE + 1] if response.status < 300 else b""
         return b""

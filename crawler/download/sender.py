@@ -30,7 +30,7 @@ class _Trip:
     def __init__(self, lease: Lease, allow_private: bool) -> None:
         self.clear = lease.clear
         self.allow_private = allow_private
-        self.timeout: float | None = None
+        self.timeout = lease.timeout
         self.size = 0
 
     def count(self, size: int) -> None:

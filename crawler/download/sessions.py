@@ -26,6 +26,8 @@ class SessionState(Struct):
     """When its first request, and the last that was answered, left through its exit. On the store's clock."""
     own_token: str = ""
     """Used in place of the slot's `token`, whose age is unknown, if the vendor keeps an IP only for a time."""
+    canary: bytes = b""
+    """The latest GET that it was served. Sending that again tells a bad URL from a ban."""
 
 
 class Session:
@@ -50,6 +52,10 @@ class Session:
     @property
     def lost(self) -> str:
         return self.state.lost
+
+    @property
+    def canary(self) -> bytes:
+        return self.state.canary
 
     def route(self, need: Need) -> Need:
         """Narrow a need to the session's exit. Raises SessionLost if that is no more."""

@@ -12,7 +12,8 @@ from crawler.base.aio import stop
 from crawler.base.errors import UsageError
 from crawler.base.logs import redact_url
 from crawler.broker import PoolClient, join_pool, load_sources, refresh_sources, source_overrides
-from crawler.download.downloader import Download, Downloader
+from crawler.download.download import Download
+from crawler.download.downloader import Downloader
 from crawler.download.hooks import Hooks
 from crawler.download.outcomes import Done, Fail, SessionLost, Skipped
 from crawler.download.sender import Sender

@@ -23,6 +23,7 @@ class FetchError(CrawlerError):
     - request: trying again cannot help (a limit, a bad certificate with no proxy, a forbidden address).
 
     `sent` is false if nothing of the request was written, so that the site cannot have acted on it.
+    `absent` is true if a direct connection found no such host, or nothing listening there.
     """
 
     def __init__(self, reason: str, fault: Fault = "network", *, sent: bool = True) -> None:
@@ -30,6 +31,7 @@ class FetchError(CrawlerError):
         self.reason = reason
         self.fault: Fault = fault
         self.sent = sent
+        self.absent = False
 
 
 class Transport(Protocol):

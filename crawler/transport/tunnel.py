@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import socket
 import ssl
 from functools import cached_property
 
@@ -72,7 +73,9 @@ class Dialer:
                 async with asyncio.timeout_at(deadline):
                     return await self._connect(host, port, None, allow_private)
             except OSError as error:
-                raise _failure(error, f"cannot connect to {host}:{port}", "network") from None
+                failure = _failure(error, f"cannot connect to {host}:{port}", "network")
+                failure.absent = isinstance(error, socket.gaierror | ConnectionRefusedError)
+                raise failure from None
         reader, writer = await self.connect_to_proxy(proxy, timeout)
         try:
             async with asyncio.timeout_at(deadline):

@@ -2,13 +2,10 @@
 
 import json
 import re
-import signal
 import time
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import TimeoutExpired
 
 SPIDERS = Path(__file__).with_name("spiders.py")
 QUICK = {
@@ -66,9 +63,10 @@ class Outcome:
 class Trial:
     """One case of a row, on one store, at full size or small."""
 
-    def __init__(self, cli, redis=None, *, full=False, seed=1, patience=None):
+    def __init__(self, cli, redis=None, *, full=False, seed=1, patience=None, processes=1):
         self.cli, self.redis, self.full, self.seed = cli, redis, full, seed
         self.patience = patience or (400 if full else 60)
+        self.processes = processes
         self.figures = {}
         self.claims = {}
         self._folder = None
@@ -103,6 +101,7 @@ class Trial:
         (self._folder / "paths.txt").write_text("\n".join(paths))
         (self._folder / "proxies.txt").write_text("\n".join(proxies or sandbox.proxies))
         words = ["run", f"{SPIDERS}:{spider}", "--proxies", "proxies.txt", "-o", "out.jsonl"]
+        words += ["--processes", self.processes]
         words += [f"-a{name}={value}" for name, value in {"url": sandbox.url, **arguments}.items()]
         words += [f"--set={key}={value}" for key, value in self.size({}, QUICK).items()]
         outcome = self._watch(self._start(*words, env=sandbox.env), meanwhile)
@@ -130,11 +129,8 @@ class Trial:
             time.sleep(0.05)
         status, seconds = run.status, time.monotonic() - began
         if run.running:
-            run.signal(signal.SIGTERM)
-            with suppress(TimeoutExpired):
-                run.process.wait(20)
-            run.kill()
+            run.stop()
         rows = [json.loads(line) for line in output.read_bytes().splitlines()] if output.exists() else []
         proxies = self._start("proxies", "list").wait(status=0).json()
         first_item = first_item or (seconds if rows else None)
-        return Outcome(status, seconds, first_item, json.loads(run.stdout or "{}"), run.stderr, rows, proxies)
+        return Outcome(status, seconds, first_item, run.json() if run.stdout else {}, run.stderr, rows, proxies)

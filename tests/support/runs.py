@@ -114,6 +114,13 @@ class Run:
         else:
             self.process.send_signal(number)
 
+    def stop(self):
+        """SIGTERM, and kill -9 if that is not enough."""
+        self.signal(signal.SIGTERM)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(20)
+        self.kill()
+
     def kill(self):
         """kill -9 of this process alone, so that a test can look for orphans."""
         self.process.kill()

@@ -104,13 +104,10 @@ class Watchdog:
         return command("fetch", max(pages, key=lambda page: page.at).url if pages else "URL")
 
     def _refusals(self) -> str:
-        """The explanation, if all the job's work is for sites that refuse everything."""
-        refusing = {site: why for site in self._breaker.troubled if (why := self._breaker.refuses_all(site))}
+        """The explanation, if all the job's work is for sites that it is no use asking any more."""
+        refusing = {site: why for site in self._breaker.troubled if (why := self._breaker.verdict(site))}
         others = any(site_of_lane(lane) not in refusing for lane in self._frontier.lanes.all)
-        if not refusing or others or self._breaker.outlives_a_site:
-            return ""
-        # A refused request is never delayed, unless by a 429, whose retries then end it.
-        return "" if self._frontier.reply.next_due else "; ".join(refusing.values())
+        return "" if others or any(map(self._breaker.outlives, refusing)) else "; ".join(refusing.values())
 
     async def _stranded(self) -> str:
         """Why this process cannot serve the requests that are left, if no other is working on them either."""

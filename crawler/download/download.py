@@ -1,0 +1,49 @@
+"""One request on its way through the downloader."""
+
+from dataclasses import dataclass, field
+
+from crawler.download.outcomes import RetryState
+from crawler.download.sessions import Session
+from crawler.web import Request, Response
+
+
+class Listener:
+    """Told when a download starts and stops waiting, for a caller that counts how many are at work."""
+
+    __slots__ = ()
+
+    def stall(self) -> None:
+        """It has to wait, for an exit or for robots.txt."""
+
+    def activate(self) -> None:
+        """It has an exit, or an answer."""
+
+
+@dataclass(slots=True)
+class Download:
+    """One request on its way, and all that is carried from one attempt to the next."""
+
+    request: Request
+    state: RetryState = field(default_factory=RetryState)
+    session: Session | None = None
+    listener: Listener = field(default_factory=Listener)
+    follow_redirects: bool = True
+    accept_refusals: bool = False
+    """Any answer is final: a refusal comes back with its `verdict`, and counts against no exit."""
+    repeatable: bool = True
+    """If false, it is not sent again once it may have reached the site."""
+    obeys_robots: bool = True
+    """If false, robots.txt is not asked, whatever the settings say."""
+    response: Response | None = None
+    """The site's latest answer, even if it was a refusal."""
+    via: str = ""
+    """Where the latest answer came from: an exit's label, "direct" or "cache"."""
+    reason: str = ""
+    """Why the latest attempt got no answer."""
+
+    @property
+    def may_go_twice(self) -> bool:
+        """Whether it may be sent through another exit without having failed: a plain GET, in no session."""
+        request = self.request
+        plain = request.method == "GET" and not (request.dont_filter or request.on_page or request.render is True)
+        return plain and self.repeatable and not self.session

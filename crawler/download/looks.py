@@ -1,0 +1,181 @@
+"""What a site's pages look like, which exits get them, and which kinds of page have proved to be blocks."""
+
+import asyncio
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from crawler.bans import Verdict
+from crawler.bans.prefilter import is_full
+from crawler.bans.shapes import KnownShapes, Shape, alike, content_digest, shape_of
+from crawler.broker import Block, Broker, Exit, Lease
+from crawler.download.chain import Chain
+from crawler.proxies.sharding import scatter
+from crawler.web import Response
+
+_BLOCK_MEMORY = 3_600_000
+_MOST_BLOCKS = 20
+_SKETCH_EVERY = 32
+"""A page that has its `expect` needs no shape of its own. A few are sketched, to compare those that lack it."""
+_MOST_EXITS, _CHOICE, _MOST_COMMON = 1000, 16, 200
+
+
+class Trust(IntEnum):
+    """How far an exit's word on a page goes."""
+
+    NONE = 0
+    VARIED = 1
+    """Different URLs have given it different pages."""
+    WORKING = 2
+    """It got one of the site's real pages after the doubtful one was fetched, so no block began in between."""
+
+
+@dataclass(eq=False)
+class Page:
+    """One fetch of a URL."""
+
+    response: Response
+    chain: Chain
+    lease: Lease
+    exit: Exit
+    miss: Verdict | None
+    """Set if it lacks its `expect`."""
+    repeated: bool = False
+    """Its exit got the same page for another URL."""
+    trust: Trust = Trust.NONE
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.response)
+
+    @cached_property
+    def digest(self) -> int:
+        return content_digest(self.response)
+
+    @property
+    def thin(self) -> bool:
+        return not is_full(self.response.body)
+
+    @property
+    def vouched(self) -> bool:
+        """It has the element that its request expects."""
+        return not self.miss and self.response.request.expect not in (None, "", "json")
+
+    def agrees(self, other: "Page") -> bool:
+        if self.response.status // 100 != other.response.status // 100 or bool(self.miss) != bool(other.miss):
+            return False
+        if self.vouched or self.response.body == other.response.body:
+            return True
+        return self.digest == other.digest if self.repeated or other.repeated else alike(self.shape, other.shape)
+
+
+class _Seen(NamedTuple):
+    """An exit's latest page."""
+
+    token: str
+    url: str
+    digest: int | None
+    varied: bool
+    real_at: int
+    """When it was asked for, if it was one of the site's real pages."""
+
+
+class SiteLooks:
+    """What this process has learnt of one site. Only the shapes of its block pages are shared."""
+
+    def __init__(self, broker: Broker, site: str) -> None:
+        self.asking: dict[Page, asyncio.Event] = {}
+        """The pages on which an opinion is being sought."""
+        self._blocks, self._clock, self._site = broker.replica.blocks, broker.clock, site
+        self._known, self._seen_once = KnownShapes(), KnownShapes()
+        self._common: dict[int, None] = {}
+        """Digests of pages that the site does give for many URLs, such as "nothing found"."""
+        self._exits: dict[Exit, _Seen] = {}
+        self._vouched = 0
+
+    def see(self, page: Page, doubted_at: int = 0) -> None:
+        """Note what its exit got, and set the page's `repeated` and `trust`."""
+        url, last = page.response.request.url, self._exits.pop(page.exit, None)
+        last = last if last and last.token == page.lease.token else None
+        digest, varied = None if page.vouched else page.digest, bool(last and last.varied)
+        if last and last.url != url:
+            page.repeated = digest is not None and digest == last.digest
+            varied = not page.repeated or (varied and digest in self._common)
+        if varied and last and not page.exit.proxy.rotating:
+            page.trust = Trust.WORKING if last.real_at >= doubted_at > 0 else Trust.VARIED
+        if page.vouched and not self._vouched % _SKETCH_EVERY:
+            self._known.add(page.shape)
+        self._vouched += page.vouched
+        real_at = 0 if self.is_doubtful(page) else page.lease.sent
+        self._exits[page.exit] = _Seen(page.lease.token, url, digest, varied, real_at)
+        if len(self._exits) > _MOST_EXITS:
+            del self._exits[next(iter(self._exits))]
+
+    @property
+    def has_learnt(self) -> bool:
+        return bool(len(self._known))
+
+    def knows(self, page: Page) -> bool:
+        """Whether the page is like the site's real ones."""
+        return page.shape in self._known
+
+    def is_doubtful(self, page: Page) -> bool:
+        if page.miss or page.vouched:
+            return bool(page.miss)
+        return (page.repeated and page.digest not in self._common) or page.shape not in self._known
+
+    def confirm(self, page: Page, firmly: bool) -> None:
+        """Other exits got the same. Unless one of them was known to be working, that must happen twice to be learnt."""
+        if (seen := self._exits.get(page.exit)) and seen.url == page.response.request.url:
+            self._exits[page.exit] = seen._replace(real_at=page.lease.sent)
+        if page.miss or page.vouched or page.response.status >= 300:
+            return
+        if not (firmly or page.shape in self._seen_once):
+            self._seen_once.add(page.shape)
+            return
+        self._known.add(page.shape)
+        if page.repeated:
+            self._common = dict.fromkeys([*self._common, page.digest][-_MOST_COMMON:])
+
+    def witness(self, first: Page, suits: Callable[[Exit], bool], busy: Container[str]) -> tuple[Exit | None, bool]:
+        """The best exit to ask among those seen lately, and whether waiting could bring no better."""
+        url, sent = first.response.request.url, first.lease.sent
+        recent = list(islice(reversed(self._exits.items()), _CHOICE))
+        ranked = {
+            exit: (seen.real_at >= sent, bool(seen.real_at), exit.id not in busy, seen.varied)
+            for exit, seen in reversed(recent)
+            if seen.url != url and suits(exit)
+        }
+        if not ranked:
+            return None, False
+        best = max(ranked, key=ranked.__getitem__)
+        return best, ranked[best][0] or not any(seen.real_at for _, seen in recent)
+
+    def is_block(self, page: Page) -> bool:
+        """Whether the page is like one that two URLs have shown to be a block."""
+        if page.vouched or not (blocks := self._blocks.get(self._site)):
+            return False
+        now = self._clock.now()
+        like_one = any(
+            len(urls) > 1 and until > now and alike(Shape(*shape), page.shape) for shape, urls, until in blocks
+        )
+        return like_one and page.shape not in self._known
+
+    def overrule(self, page: Page) -> None:
+        """Another exit got the real page. Sites also vary by region and experiment, so one URL is not enough."""
+        if page.shape in self._known or (page.miss and not page.thin):
+            return
+        url, now = scatter(page.response.request.url), self._clock.now()
+
+        def add(old: tuple[Block, ...] | None) -> tuple[Block, ...]:
+            live = [block for block in old or () if block.until > now]
+            same = next((block for block in live if alike(Shape(*block.shape), page.shape)), None)
+            urls = tuple({url, *(same.urls if same else ())})[:2]
+            return (*(block for block in live if block is not same), Block(page.shape, urls, now + _BLOCK_MEMORY))[
+                -_MOST_BLOCKS:
+            ]
+
+        self._blocks.update(self._site, add, _BLOCK_MEMORY)

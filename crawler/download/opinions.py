@@ -1,0 +1,205 @@
+"""A second opinion: fetching a doubtful page through another exit, to catch block pages that no signature knows.
+
+A page is doubtful if it is unlike the site's others, lacks its `expect`, or is what its exit got for another URL.
+`looks.py` remembers what that takes.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from random import sample
+from time import monotonic
+
+from crawler.bans import Verdict
+from crawler.bans.shapes import alike
+from crawler.base.logs import get_logger, redact_url
+from crawler.broker import Broker, Exit, Need
+from crawler.download.chain import Chain, Lacking, Refused
+from crawler.download.download import Download
+from crawler.download.failures import FailurePolicy
+from crawler.download.hedging import Hedger
+from crawler.download.looks import Page, SiteLooks, Trust
+from crawler.download.outcomes import MISSING, Postponed, Skipped
+from crawler.download.sender import Sender
+from crawler.download.track_record import TrackRecord
+from crawler.transport import FetchError
+from crawler.web import Response
+
+_QUORUM, _THIN_QUORUM = 2, 5
+"""Exits that must agree if none is known to work. Block pages have little content, so such a page needs more."""
+_MOST_FETCHES = 10
+_POLL, _PATIENCE = 0.05, 3.0
+"""Seconds. While other requests are under way, one of them may soon show which exit can be trusted."""
+
+_MOST_SITES = 2000
+log = get_logger()
+
+MakeChain = Callable[[Need], Chain]
+
+_OVERRULED = Verdict("another exit got a different page for the same URL", rule="second-opinion")
+_LEARNT = Verdict("the page is like one that a second opinion showed to be a block", rule="second-opinion")
+
+
+def _page(chain: Chain, response: Response, miss: Verdict | None) -> Page | None:
+    """None if it came directly or from the cache."""
+    lease = chain.lease
+    return Page(response, chain, lease, lease.exit, miss) if lease and lease.exit else None
+
+
+def _has_a_shape(response: Response) -> bool:
+    """Whether it could be a block page in disguise. A rendered one has had its wait, and is too dear to repeat."""
+    if response.status != 200 or response.rendered:
+        return False
+    return response.is_html or response.is_json or response.media_type == "text/plain" or not response.body
+
+
+class SecondOpinions:
+    """Decides what a doubtful page really is."""
+
+    def __init__(
+        self, broker: Broker, sender: Sender, record: TrackRecord, hedger: Hedger, policy: FailurePolicy
+    ) -> None:
+        self._broker, self._record, self._hedger, self._policy = broker, record, hedger, policy
+        self._enabled, self._stats = sender.settings.bans.second_opinion, sender.stats
+        self._sites: dict[str, SiteLooks] = {}
+
+    def applies_to(self, download: Download) -> bool:
+        request = download.request
+        plain = request.method == "GET" and not (request.dont_filter or request.on_page or download.session)
+        return self._enabled and plain and download.repeatable and not download.accept_refusals
+
+    async def review(
+        self, download: Download, chain: Chain, response: Response, miss: Verdict | None, make_chain: MakeChain
+    ) -> Response:
+        """The real page, whose lease `chain` then has. Raises Lacking if it is really without its `expect`.
+
+        Raises Refused if it is a block page that is known, or a miss on which no other exit can be asked.
+        """
+        if not (first := _page(chain, response, miss)) or not (miss or _has_a_shape(response)):
+            if miss:
+                raise chain.refusal(miss, response)
+            return response
+        looks = self._looks(first.lease.site)
+        looks.see(first)
+        if not looks.is_doubtful(first):
+            return response
+        # A real page may be like a block, so a request is refused for that only once.
+        if not download.state.refusals and looks.is_block(first):
+            raise chain.refusal(miss or _LEARNT, response)
+        chain.release(good=not looks.has_learnt)
+        pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
+        if miss and len(pages) == 1:
+            raise chain.refusal(miss, response)
+        winner = self._winner(looks, pages)
+        if winner and len(pages) > 1:
+            looks.confirm(winner, firmly=any(page.trust is Trust.WORKING for page in pages if page.agrees(winner)))
+        # With no exit left to ask, the page that more of them got is the best guess, if it has content.
+        winner = winner or max(pages, key=lambda page: (not page.thin, page.trust, sum(map(page.agrees, pages))))
+        for page in pages:
+            if not page.agrees(winner) and page.response.status < 300:
+                looks.overrule(page)
+                verdict = page.chain.refusal(page.miss or _OVERRULED, page.response).verdict
+                self._policy.blame(download, page.lease, "ban", verdict.reason)
+            elif page is not winner or page.miss:
+                page.chain.count(page.response)
+        chain.adopt(winner.chain)
+        if winner.miss:
+            raise Lacking(winner.miss, winner.response)
+        return winner.response
+
+    def _looks(self, site: str) -> SiteLooks:
+        looks = self._sites.pop(site) if site in self._sites else SiteLooks(self._broker, site)
+        self._sites[site] = looks
+        if len(self._sites) > _MOST_SITES:
+            del self._sites[next(iter(self._sites))]
+        return looks
+
+    async def _gather(
+        self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]
+    ) -> list[Page]:
+        """Fetches of the URL, until one wins. Pages of one kind take turns, since one answer often does for all."""
+        for _ in range(0 if first.miss else 2):
+            if other := next((one for one in looks.asking if alike(one.shape, first.shape)), None):
+                await looks.asking[other].wait()
+        pages, tried = [first], {first.exit.id}
+        asked = looks.asking[first] = asyncio.Event()
+        try:
+            while not self._winner(looks, pages) and len(tried) < _MOST_FETCHES:
+                if not (exit := await self._witness(looks, first, tried)):
+                    break
+                tried.add(exit)
+                if page := await fetch(exit):
+                    looks.see(page, doubted_at=first.lease.sent)
+                    pages.append(page)
+        finally:
+            del looks.asking[first]
+            asked.set()
+        return pages
+
+    async def _fetch(self, download: Download, first: Page, exit: str, make_chain: MakeChain) -> Page | None:
+        """The URL through one more exit; None if that gave no page."""
+        self._stats.counters["second_opinions"] += 1
+        if log.is_debugging:
+            log.debug("The page is doubtful, so another exit fetches it too", url=redact_url(download.request.url))
+        with make_chain(first.chain.need._replace(exit=exit)) as chain:
+            chain.doubts_misses, chain.preferred, miss = True, exit, None
+            try:
+                response = await self._hedger.follow(chain, download.request, lambda: make_chain(self._need(first)))
+            except Lacking as lacking:
+                response, miss = lacking.response, lacking.verdict
+            except Refused as refusal:
+                assert chain.lease
+                verdict = refusal.verdict
+                self._policy.blame(download, chain.lease, verdict.kind, verdict.reason, retry_after=verdict.retry_after)
+                return None
+            except (FetchError, Skipped):
+                return None
+            except Postponed:
+                # The site may be paused, and the doubt must not be settled for want of an exit.
+                if self._broker.allocator.allowance(chain.need) > 0:
+                    return None
+                raise
+            chain.release(good=True)
+        if response.status >= 300 and response.status not in MISSING:
+            chain.count(response)
+            return None
+        return _page(chain, response, miss)
+
+    def _winner(self, looks: SiteLooks, pages: list[Page]) -> Page | None:
+        first, latest = pages[0], pages[-1]
+        if not looks.is_doubtful(first):
+            return first
+        if latest is first:
+            return None
+        if latest.response.status >= 300:
+            # A block page may hide a 404. But a page with content may be one that can be fetched only once.
+            return None if not latest.trust else latest if first.thin else first
+        if not looks.is_doubtful(latest):
+            return first if first.agrees(latest) and not first.miss else latest
+        group = [page for page in pages if page.agrees(latest)]
+        trusted = any(page.trust for page in group if page is not first)
+        quorum = _QUORUM if trusted or not latest.thin or (latest.miss and looks.knows(latest)) else _THIN_QUORUM
+        return group[0] if len(group) >= quorum else None
+
+    def _need(self, first: Page) -> Need:
+        proxy = first.exit.proxy
+        return Need(first.lease.site, proxy.tier, proxy.country, schemes=first.lease.need.schemes)
+
+    async def _witness(self, looks: SiteLooks, first: Page, tried: set[str]) -> str:
+        """The best exit to ask, of the same tier and country as the first; "" if none is left, or needed."""
+        need, record, deadline = self._need(first), self._record, monotonic() + _PATIENCE
+
+        def suits(exit: Exit) -> bool:
+            return exit.id not in tried and record.is_available(exit, need)
+
+        while True:
+            if not looks.is_doubtful(first):
+                return ""
+            exit, ideal = looks.witness(first, suits, record.promised)
+            if ideal or monotonic() > deadline or not self._hedger.is_fetching(need.site):
+                break
+            await asyncio.sleep(_POLL)
+        if exit:
+            return exit.id
+        candidates = self._broker.access.candidates(need)
+        strangers = (exit.id for exit in sample(candidates, min(len(candidates), 50)) if suits(exit))
+        return record.best_exit(need, avoid=tried) or next(strangers, "")

@@ -1,0 +1,126 @@
+"""What an attempt means for its site: when to pause it, and when it has given its answer.
+
+A site is paused when more attempts fail in a row than chance explains. From then on one request at a time may try it,
+at growing intervals, and the first success ends the pause.
+"""
+
+from msgspec.structs import replace
+
+from crawler.base.words import span
+from crawler.broker import Health, Misses
+from crawler.download.outcomes import RetryState
+from crawler.download.policy.facts import NO_ANSWER, REFUSALS, Known, Setback
+from crawler.download.policy.odds import passing_share, run_length
+from crawler.settings import Settings
+
+SAMPLE, _SMALLEST_SAMPLE = 20, 6
+"""How many refusals a site that has served nothing is shown. A job with few exits and requests gets the second."""
+FIRST_CONTACT = 120_000
+"""For how long a job waits for its only site, if that has never answered."""
+MISSES = 15
+"""So many pages in a row without their `expect` are more than a few sold-out products."""
+_STREAK, _HASTY_STREAK = 8, 4
+"""The fewest failures in a row that pause a site. The second is for `proxies.strikes` = 1, where each costs an exit."""
+_MOSTLY = 0.55
+_FIRST_WAIT, _LONGEST_WAIT, _LONGEST_BLIND_WAIT = 2000, 60_000, 5000
+"""Between tries of a paused site. The last is for one with no control, which may be paused for a run of bad URLs."""
+_LIMITED_EXITS, _SHORT_HOLD = 3, 5000
+_LIMIT_GRACE = 8000
+"""A site that says 429 from the start is given this long before that counts as its answer."""
+_LAYOUT_GRACE = 30_000
+"""Pages that have stopped matching may be a maintenance notice, which passes."""
+
+
+def after_success(health: Health, now: int, expect: str | None) -> Health:
+    """The site has served a page, which had its `expect`."""
+    misses = {selector: run for selector, run in health.misses.items() if selector != expect}
+    if any(run.pages >= MISSES for run in misses.values()) and health.paused:
+        return replace(health, proven=True, misses=misses)
+    resumed = now if health.paused else health.resumed
+    return Health(proven=True, canary=health.canary, resumed=resumed, misses=misses, odds=health.odds)
+
+
+def after_setback(health: Health, setback: Setback, state: RetryState, known: Known, settings: Settings) -> Health:
+    """`state` is the request's, from before this attempt."""
+    kind, now = setback.kind, setback.at
+    sampled = not health.proven and kind in ("ban", "limit")
+    if not (sampled or setback.left_tier or kind == "limit" or _speaks_of_the_site(health, setback, state, known)):
+        return health
+    health = replace(health, reason=setback.reason, since=health.since or now, last=now)
+    if setback.left_tier:
+        # A site may refuse one whole tier and be well. The next tier will tell.
+        return replace(health, left_tier=setback.left_tier, left=health.left + 1)
+    if kind == "limit":
+        health = _limited(health, setback)
+        return _sampled(health, setback, known) if sampled and now > health.since + _LIMIT_GRACE else health
+    health = _sampled(health, setback, known) if sampled else replace(health, streak=health.streak + 1)
+    if not health.paused:
+        spent = setback.route != "direct" and not known.usable
+        tripped = spent or health.streak >= _streak_to_pause(health, settings)
+        return _held(health, now, known.has_control) if tripped else health
+    if not (health.proven or health.sampled or health.verdict) and now > health.paused + FIRST_CONTACT:
+        return replace(health, verdict=f"has not answered for {span((now - health.since) / 1000)} ({health.reason})")
+    return _held(health, now, known.has_control) if now >= health.hold else health
+
+
+def _speaks_of_the_site(health: Health, setback: Setback, state: RetryState, known: Known) -> bool:
+    """Whether a failure has no other explanation yet: not a broken proxy, a banned exit or a bad URL."""
+    kind, strikes, repeated = setback.kind, known.cooldown, bool(state.tries or state.refusals)
+    if kind not in (*REFUSALS, *NO_ANSWER, "error"):
+        return False
+    if health.paused:
+        return True
+    if not health.proven:
+        # Errors at a site that has never worked are no outage: their retries simply run out.
+        return kind != "error" and not (known.outlives or state.failures)
+    if kind in NO_ANSWER and not known.working and setback.route != "direct":
+        return False
+    if kind in REFUSALS and strikes and strikes.kind == "outage" and strikes.doubts < strikes.strikes:
+        return False
+    return known.has_control or not repeated
+
+
+def _streak_to_pause(health: Health, settings: Settings) -> int:
+    share = passing_share(health.odds)
+    if share > _MOSTLY and health.odds.answers >= 2 * SAMPLE:
+        return _STREAK
+    return max(_HASTY_STREAK if settings.proxies.strikes == 1 else _STREAK, run_length(min(share, 0.5)))
+
+
+def _held(health: Health, now: int, has_control: bool = True) -> Health:
+    paused = health.paused or now
+    wait = min(max(_FIRST_WAIT, (now - paused) // 4), _LONGEST_WAIT if has_control else _LONGEST_BLIND_WAIT)
+    return replace(health, paused=paused, hold=max(health.hold, now + wait))
+
+
+def _limited(health: Health, setback: Setback) -> Health:
+    now, wait = setback.at, int(max(1.0, setback.retry_after or 0) * 1000)
+    if setback.route != "direct":
+        # The limit may be each exit's own, so the site as a whole waits long only if it goes on refusing.
+        wait = min(wait, max(_SHORT_HOLD, 2 * (now - health.since))) if health.limited + 1 >= _LIMITED_EXITS else 0
+    return replace(health, limited=health.limited + 1, hold=max(health.hold, wait and now + wait))
+
+
+def _sampled(health: Health, setback: Setback, known: Known) -> Health:
+    health = replace(health, sampled=health.sampled + 1)
+    whole = setback.route == "direct" or known.outlives
+    if health.sampled < (SAMPLE if whole else min(SAMPLE, max(_SMALLEST_SAMPLE, known.usable + known.queued))):
+        return health
+    verdict = f"refused every one of a first sample of {health.sampled} and served nothing ({health.reason})"
+    return replace(health, verdict=verdict, paused=health.paused or setback.at)
+
+
+def after_miss(health: Health, expect: str, now: int) -> Health:
+    """One more URL's page lacks what was expected."""
+    run = health.misses.get(expect) or Misses(0, now, now)
+    return replace(health, misses=health.misses | {expect: Misses(run.pages + 1, run.since, now)})
+
+
+def after_many_misses(health: Health, expect: str, now: int, matched_before: bool) -> Health:
+    """No page has its `expect` any more."""
+    if not (run := health.misses.get(expect)):
+        return health
+    reason = f"{run.pages} pages in a row lack the expected {expect!r}, so its layout may have changed"
+    health = _held(replace(health, reason=reason, last=now), now)
+    final = not matched_before or now > run.since + _LAYOUT_GRACE
+    return replace(health, verdict=f"no longer fits the spider: {reason}") if final else health
