@@ -70,7 +70,9 @@ def cli(tmp_path, tmp_path_factory):
 
 @pytest.fixture(params=["sqlite", "redis"])
 def crawls(request, cli):
-    """Crawls on each store in turn."""
+    """Crawls on each store in turn. A test may also ask for "simulated"."""
+    if request.param == "simulated":
+        return request.getfixturevalue("simulated")
     return Crawls(cli, request.getfixturevalue("redis_url") if request.param == "redis" else None)
 
 

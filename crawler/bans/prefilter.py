@@ -34,9 +34,9 @@ def is_full(body: bytes) -> bool:
     return _is_prose(sample) or _sample_has_items(body, sample, stride)
 
 
-def has_items(markup: bytes) -> bool:
+def has_items(markup: bytes, more_than: int = _ITEMS) -> bool:
     """The exact test, for markup that is short or already free of its scripts."""
-    return len(_ITEM_END.split(markup, _ITEMS)) > _ITEMS
+    return len(_ITEM_END.split(markup, more_than)) > more_than
 
 
 def may_hide_challenge(body: bytes) -> bool:

@@ -6,7 +6,7 @@ from math import ceil, inf
 
 from msgspec.structs import replace
 
-from crawler.broker import Broker, Health, Need
+from crawler.broker import Broker, Health, Lease, Need
 from crawler.download.policy.health import SAMPLE, after_success
 from crawler.download.policy.odds import counted
 
@@ -75,15 +75,15 @@ class CircuitBreaker:
         elif after.chance and not before.chance:
             pacer.settle(site, keep=False)
 
-    def worked(self, site: str, canary: bytes = b"", expect: str | None = None) -> None:
-        """The site has served a request. It is given as `canary` if it may be repeated."""
-        now, health = self._broker.clock.now(), self.of(site)
-        _, last_canary, shared = self._successes.pop(site, (0, b"", now))
+    def worked(self, lease: Lease, canary: bytes = b"", expect: str | None = None) -> None:
+        """The site has served the lease's request. It is given as `canary` if it may be repeated."""
+        site, now, health = lease.site, lease.sent + lease.latency, self.of(lease.site)
+        latest, last_canary, shared = self._successes.pop(site, (0, b"", now))
         if len(self._successes) >= _MOST_SITES:
             self._unshared.pop(oldest := next(iter(self._successes)), 0)
             del self._successes[oldest]
         stale = bool(canary) and (not health.canary or shared < now - _CANARY_AGE)
-        self._successes[site] = (now, canary or last_canary, now if stale else shared)
+        self._successes[site] = (max(latest, now), canary or last_canary, now if stale else shared)
         self._unshared[site] += 1
         counts_matter = health.odds.trial or (health.odds.recovered and self._unshared[site] >= _SHARED_EVERY)
         if stale or counts_matter or health.last or not health.proven or expect in health.misses:

@@ -34,6 +34,8 @@ class Download:
     """If false, it is not sent again once it may have reached the site."""
     obeys_robots: bool = True
     """If false, robots.txt is not asked, whatever the settings say."""
+    taken_on_trust: bool = False
+    """Its page is doubtful, and has had no second opinion."""
     response: Response | None = None
     """The site's latest answer, even if it was a refusal."""
     via: str = ""

@@ -53,7 +53,7 @@ class DownloadChain(Chain):
             raise Skipped("offsite")
         site = self.need.site if hop is request else hooks.site(hop.url)
         if last and last.site != site:
-            self._breaker.worked(last.site)
+            self._breaker.worked(last)
         if reason := self._breaker.gave_up(site):
             raise FetchError(reason, "request")
         if session:

@@ -158,7 +158,8 @@ class Downloader:
         chain.release(good=status not in _RETRIED)
         if status in _RETRIED and lease and not (download.accept_refusals or final):
             self._accept(chain, download, response)
-            return await self._policy.failed(download, lease, "error", f"status {status}")
+            setback = self._policy.setback(download, lease, "error", f"status {status}")
+            return await self._policy.failed(download, lease, setback)
         try:
             result = await handler(response) if handler else None
         except Banned as ban:
@@ -172,6 +173,14 @@ class Downloader:
         except Exception:
             self._accept(chain, download, response)
             raise
+        if (
+            download.taken_on_trust
+            and self._hooks.found_nothing(result)
+            and self.broker.access.count_usable(chain.need) > 1
+        ):
+            chain.count(response)
+            download.state.doubted, download.taken_on_trust = True, False
+            return Again()
         if not final:
             self._accept(chain, download, response)
         return Done(response, result)
@@ -219,6 +228,7 @@ class Downloader:
         """Several exits got the page without its `expect`, so none of them is to blame."""
         assert chain.lease and download.request.expect
         download.response = lacking.response
+        self._stats.keep_page(lacking.response, lacking.verdict.rule, lacking.verdict.reason, download.via)
         if await self._policy.layout_has_changed(chain.lease, download.request.expect, wait=True):
             return Again(to_back=True)
         return Fail(f"{lacking.verdict.reason}, through more than one exit")
@@ -233,8 +243,8 @@ class Downloader:
             if request.method != "GET" or any(map(request.header, SECRET_HEADERS)):
                 return Fail(verdict.reason)
         if lease.exit and self._can_move_up(download) and not self.breaker.of(lease.site).paused:
-            left = lease.need.tier or ""
-            policy.blame(download, lease, verdict.kind, verdict.reason, retry_after=verdict.retry_after, left_tier=left)
+            setback = policy.refusal(download, lease, verdict)
+            policy.blame(download, lease, setback._replace(left_tier=lease.need.tier or ""))
             return self._move_up(download, verdict.retry_after or 0)
         if (
             verdict.rule == "expect"
@@ -244,7 +254,7 @@ class Downloader:
             download.state.missed = True
             if await policy.layout_has_changed(lease, request.expect, wait=False):
                 return Again(to_back=True)
-        return await policy.failed(download, lease, verdict.kind, verdict.reason, retry_after=verdict.retry_after)
+        return await policy.failed(download, lease, policy.refusal(download, lease, verdict))
 
     async def _errored(self, chain: DownloadChain, download: Download, error: FetchError) -> Again | Fail:
         lease, session = chain.lease, download.session
@@ -254,8 +264,11 @@ class Downloader:
             return self._policy.retry(download, lease.site, error.reason)
         overdue = error.fault == "network" and chain.timeout and chain.seconds >= chain.timeout
         kind: Kind = "vendor" if isinstance(error, VendorAnswer) else "overdue" if overdue else error.fault
+        if kind == "network" and lease.exit and not error.sent:
+            kind = "gateway"
         harmless = error.fault == "gateway" or not error.sent or download.request.method in ("GET", "HEAD")
-        step = await self._policy.failed(download, lease, kind, error.reason, harmless=harmless)
+        setback = self._policy.setback(download, lease, kind, error.reason)
+        step = await self._policy.failed(download, lease, setback._replace(harmless=harmless))
         # Some sites refuse a tier by dropping its connections.
         health, state = self.breaker.of(lease.site), download.state
         worn = state.tries >= (_ERRORS_PER_TIER if health.proven else 1) or isinstance(step, Fail)

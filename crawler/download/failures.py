@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from crawler.bans import Verdict
 from crawler.base.logs import get_logger, scrub
 from crawler.broker import Broker, Exit, Health, Lease, Need, ban_key
 from crawler.download.circuit_breaker import CircuitBreaker
@@ -20,7 +21,7 @@ from crawler.download.track_record import TrackRecord
 from crawler.proxies import TIERS
 from crawler.web import Request
 
-_BLIND_PAUSE = 30_000
+_BLIND_PAUSE = 10_000
 """A site with no request to repeat is asked for its front page, once it has been paused for this long."""
 _MISS_POLL, _MISS_QUIET = 0.1, 2.0
 _MOST_SELECTORS = 10_000
@@ -55,7 +56,7 @@ class FailurePolicy:
         site, breaker, chance = lease.site, self._breaker, 0
         if breaker.of(site).paused and breaker.of(site).proven and lease.sent > breaker.of(site).paused + 1000:
             log.info("The site answers again", site=site)
-        breaker.worked(site, canary, expect)
+        breaker.worked(lease, canary, expect)
         self._record.served(lease)
         if canary and expect and (len(self._matched) < _MOST_SELECTORS or (site, expect) in self._matched):
             self._matched[site, expect] = canary
@@ -75,20 +76,25 @@ class FailurePolicy:
             # It may be the first ban of many, so the pace cannot wait to hear. It is restored if this was chance.
             self._broker.pacer.slow_down(site, state.pushback, self._broker.clock.now(), on_trial=True)
 
-    def blame(
-        self, download: Download, lease: Lease, kind: Kind, reason: str, **details: float | bool | str | None
-    ) -> tuple[Setback, bool]:
-        """Count a failed attempt against its exit and its site, and end its lease. `details` are a `Setback`'s.
+    def answered(self, lease: Lease) -> None:
+        """The site has sent a page that is yet to be judged. That is enough not to condemn it for a first sample."""
+        if not self._breaker.of(lease.site).proven:
+            self._breaker.worked(lease)
 
-        Returns the setback, and whether it has paused the site, or lengthened its pause.
-        """
-        exit, session = lease.exit, download.session
-        setback = Setback(
-            kind, scrub(reason), self._broker.clock.now(), lease.sent, _route(exit), exit.id if exit else ""
-        )
-        setback = setback._replace(bound=bool(exit and session and session.begun), **details)  # type: ignore[arg-type]
+    def setback(self, download: Download, lease: Lease, kind: Kind, reason: str) -> Setback:
+        """An attempt that has just failed, as the policy is told of it."""
+        exit, session, now = lease.exit, download.session, self._broker.clock.now()
+        bound = bool(exit and session and session.begun)
+        return Setback(kind, scrub(reason), now, lease.sent, _route(exit), exit.id if exit else "", bound)
+
+    def refusal(self, download: Download, lease: Lease, verdict: Verdict) -> Setback:
+        return self.setback(download, lease, verdict.kind, verdict.reason)._replace(retry_after=verdict.retry_after)
+
+    def blame(self, download: Download, lease: Lease, setback: Setback) -> bool:
+        """Count a setback against its exit and its site, and end its lease. True if that pauses the site further."""
+        exit, kind = lease.exit, setback.kind
         state, known, before = download.state, self._known(download, lease), self._breaker.of(lease.site)
-        if not lease.need.probe:
+        if not setback.control:
             download.state = rules.remember(setback, state, known)
         self._record.failed(lease, answered=kind in (*REFUSALS, "limit", "error"))
         retrial = self._punish(lease, setback, state, known)
@@ -106,15 +112,12 @@ class FailurePolicy:
         after = self._breaker.of(lease.site)
         if after.paused and (after.verdict or not (known.usable or after.proven)):
             self._cooldowns.pardon_doubtful(lease.site)
-        return setback, bool(after.paused and after.hold > before.hold and kind != "limit")
+        return bool(after.paused and after.hold > before.hold and kind != "limit")
 
-    async def failed(
-        self, download: Download, lease: Lease, kind: Kind, reason: str, **details: float | bool | str | None
-    ) -> Again | Fail:
+    async def failed(self, download: Download, lease: Lease, setback: Setback) -> Again | Fail:
         """`blame`, then whatever controls are called for, and the request's next step. Raises SessionLost."""
-        setback, paused = self.blame(download, lease, kind, reason, **details)
         control = None
-        if paused:
+        if self.blame(download, lease, setback):
             control = await self._check_pause(download, lease, setback)
         elif rules.needs_control(setback, download.state, self._known(download, lease), self._settings):
             control = await self._control(download, lease, setback)
@@ -123,7 +126,7 @@ class FailurePolicy:
         if setback.bound and lease.exit and (banned or self._broker.token_of(lease.exit) != lease.token):
             self._cooldowns.session_lost(lease.exit, lease.site, download.request.url, self._broker.access.exits)
             raise SessionLost(
-                f"its exit {lease.exit.label} is {'banned' if kind in REFUSALS else 'dead'}: {setback.reason}"
+                f"its exit {lease.exit.label} is {'banned' if setback.kind in REFUSALS else 'dead'}: {setback.reason}"
             )
         download.state, step = rules.next_step(setback, download.state, known, self._settings, control)
         if isinstance(step, Fail):
@@ -211,9 +214,10 @@ class FailurePolicy:
             # A lone session has no other traffic to show that the site is well.
             if setback.bound and self._breaker.last_success(lease.site) < download.state.first_refused:
                 await self._witness(download, lease, front_page=True)
-            verdict = control.refusal.verdict if control.refusal else None
-            kind = verdict.kind if verdict else "error"
-            if self.blame(download, control.lease, kind, verdict.reason if verdict else setback.reason)[1]:
+            failure = self.setback(download, control.lease, "error", setback.reason)
+            if control.refusal:
+                failure = self.refusal(download, control.lease, control.refusal.verdict)
+            if self.blame(download, control.lease, failure._replace(control=True)):
                 await self._check_pause(download, lease, setback)
         return control and control.served
 
@@ -226,7 +230,7 @@ class FailurePolicy:
         if before.proven and (witness := await self._witness(download, lease, front_page=blind)):
             return witness.exit is lease.exit or None
         self._cooldowns.pardon_doubtful(site)
-        if before.paused == before.last:
+        if before.paused == before.last and not before.verdict:
             log.warning("Most requests to the site are failing, so it is paused", site=site, reason=before.reason)
         return None
 

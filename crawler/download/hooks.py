@@ -43,6 +43,10 @@ class Hooks:
     async def check_probe(self, response: Response) -> None:
         """Raise `Banned` if a probe's page is a refusal that only the caller's handler would recognise."""
 
+    def found_nothing(self, result: Any) -> bool:
+        """Whether what the handler returned shows that the page had nothing for it."""
+        return False
+
     def on_screenshot(self, png: bytes) -> None:
         """With `takes_screenshots`, called for each rendered page."""
 

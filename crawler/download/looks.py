@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from crawler.bans import Verdict
-from crawler.bans.prefilter import is_full
+from crawler.bans.prefilter import has_items, is_full
 from crawler.bans.shapes import KnownShapes, Shape, alike, content_digest, shape_of
 from crawler.broker import Block, Broker, Exit, Lease
 from crawler.download.chain import Chain
@@ -18,6 +18,7 @@ from crawler.web import Response
 
 _BLOCK_MEMORY = 3_600_000
 _MOST_BLOCKS = 20
+_BLOCK_ITEMS, _SMALL = 30, 16_000
 _SKETCH_EVERY = 32
 """A page that has its `expect` needs no shape of its own. A few are sketched, to compare those that lack it."""
 _MOST_EXITS, _CHOICE, _MOST_COMMON = 1000, 16, 200
@@ -57,7 +58,9 @@ class Page:
 
     @property
     def thin(self) -> bool:
-        return not is_full(self.response.body)
+        """It has no more content than a block page may have, in its site's full dress."""
+        body = self.response.body
+        return not (has_items(body, _BLOCK_ITEMS) if len(body) < _SMALL else is_full(body))
 
     @property
     def vouched(self) -> bool:
@@ -89,12 +92,12 @@ class SiteLooks:
     def __init__(self, broker: Broker, site: str) -> None:
         self.asking: dict[Page, asyncio.Event] = {}
         """The pages on which an opinion is being sought."""
-        self._blocks, self._clock, self._site = broker.replica.blocks, broker.clock, site
+        self.site, self.pages = site, 0
+        self._blocks, self._clock = broker.replica.blocks, broker.clock
         self._known, self._seen_once = KnownShapes(), KnownShapes()
         self._common: dict[int, None] = {}
         """Digests of pages that the site does give for many URLs, such as "nothing found"."""
         self._exits: dict[Exit, _Seen] = {}
-        self._vouched = 0
 
     def see(self, page: Page, doubted_at: int = 0) -> None:
         """Note what its exit got, and set the page's `repeated` and `trust`."""
@@ -106,9 +109,9 @@ class SiteLooks:
             varied = not page.repeated or (varied and digest in self._common)
         if varied and last and not page.exit.proxy.rotating:
             page.trust = Trust.WORKING if last.real_at >= doubted_at > 0 else Trust.VARIED
-        if page.vouched and not self._vouched % _SKETCH_EVERY:
+        if page.vouched and not (self.has_learnt and self.pages % _SKETCH_EVERY):
             self._known.add(page.shape)
-        self._vouched += page.vouched
+        self.pages += 1
         real_at = 0 if self.is_doubtful(page) else page.lease.sent
         self._exits[page.exit] = _Seen(page.lease.token, url, digest, varied, real_at)
         if len(self._exits) > _MOST_EXITS:
@@ -156,7 +159,7 @@ class SiteLooks:
 
     def is_block(self, page: Page) -> bool:
         """Whether the page is like one that two URLs have shown to be a block."""
-        if page.vouched or not (blocks := self._blocks.get(self._site)):
+        if page.vouched or not (blocks := self._blocks.get(self.site)):
             return False
         now = self._clock.now()
         like_one = any(
@@ -178,4 +181,4 @@ class SiteLooks:
                 -_MOST_BLOCKS:
             ]
 
-        self._blocks.update(self._site, add, _BLOCK_MEMORY)
+        self._blocks.update(self.site, add, _BLOCK_MEMORY)

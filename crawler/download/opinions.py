@@ -27,6 +27,8 @@ from crawler.web import Response
 _QUORUM, _THIN_QUORUM = 2, 5
 """Exits that must agree if none is known to work. Block pages have little content, so such a page needs more."""
 _MOST_FETCHES = 10
+_AT_ONCE = 2
+"""It takes two agreements to learn a kind of page."""
 _POLL, _PATIENCE = 0.05, 3.0
 """Seconds. While other requests are under way, one of them may soon show which exit can be trusted."""
 
@@ -82,10 +84,18 @@ class SecondOpinions:
         looks.see(first)
         if not looks.is_doubtful(first):
             return response
+        if not (
+            miss or first.thin or download.state.doubted or looks.pages > 1 or self._hedger.is_fetching(looks.site)
+        ):
+            # A site's only page so far, and full of content: it is doubted only if its handler finds nothing in it.
+            download.taken_on_trust = True
+            return response
         # A real page may be like a block, so a request is refused for that only once.
         if not download.state.refusals and looks.is_block(first):
             raise chain.refusal(miss or _LEARNT, response)
         chain.release(good=not looks.has_learnt)
+        if not miss:
+            self._policy.answered(first.lease)
         pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
         if miss and len(pages) == 1:
             raise chain.refusal(miss, response)
@@ -98,7 +108,7 @@ class SecondOpinions:
             if not page.agrees(winner) and page.response.status < 300:
                 looks.overrule(page)
                 verdict = page.chain.refusal(page.miss or _OVERRULED, page.response).verdict
-                self._policy.blame(download, page.lease, "ban", verdict.reason)
+                self._policy.blame(download, page.lease, self._policy.refusal(download, page.lease, verdict))
             elif page is not winner or page.miss:
                 page.chain.count(page.response)
         chain.adopt(winner.chain)
@@ -116,10 +126,10 @@ class SecondOpinions:
     async def _gather(
         self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]
     ) -> list[Page]:
-        """Fetches of the URL, until one wins. Pages of one kind take turns, since one answer often does for all."""
-        for _ in range(0 if first.miss else 2):
-            if other := next((one for one in looks.asking if alike(one.shape, first.shape)), None):
-                await looks.asking[other].wait()
+        """Fetches of the URL, until one wins. Most pages of one kind wait for the first, whose answer may do."""
+        ahead = [] if first.miss else [asked for page, asked in looks.asking.items() if alike(page.shape, first.shape)]
+        for asked in ahead if len(ahead) >= _AT_ONCE else ():
+            await asked.wait()
         pages, tried = [first], {first.exit.id}
         asked = looks.asking[first] = asyncio.Event()
         try:
@@ -148,10 +158,14 @@ class SecondOpinions:
                 response, miss = lacking.response, lacking.verdict
             except Refused as refusal:
                 assert chain.lease
-                verdict = refusal.verdict
-                self._policy.blame(download, chain.lease, verdict.kind, verdict.reason, retry_after=verdict.retry_after)
+                self._policy.blame(download, chain.lease, self._policy.refusal(download, chain.lease, refusal.verdict))
                 return None
-            except (FetchError, Skipped):
+            except FetchError as error:
+                if chain.lease:
+                    setback = self._policy.setback(download, chain.lease, "network", error.reason)
+                    self._policy.blame(download, chain.lease, setback)
+                return None
+            except Skipped:
                 return None
             except Postponed:
                 # The site may be paused, and the doubt must not be settled for want of an exit.
@@ -161,6 +175,9 @@ class SecondOpinions:
             chain.release(good=True)
         if response.status >= 300 and response.status not in MISSING:
             chain.count(response)
+            if chain.lease and response.status >= 500:
+                setback = self._policy.setback(download, chain.lease, "error", f"status {response.status}")
+                self._policy.blame(download, chain.lease, setback)
             return None
         return _page(chain, response, miss)
 
@@ -192,7 +209,7 @@ class SecondOpinions:
             return exit.id not in tried and record.is_available(exit, need)
 
         while True:
-            if not looks.is_doubtful(first):
+            if not looks.is_doubtful(first) or self._broker.access.count_usable(need) <= 1:
                 return ""
             exit, ideal = looks.witness(first, suits, record.promised)
             if ideal or monotonic() > deadline or not self._hedger.is_fetching(need.site):

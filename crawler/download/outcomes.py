@@ -85,6 +85,8 @@ class RetryState(Struct, omit_defaults=True):
     """It has had a short timeout. It may just be a slow page, so it gets no other."""
     missed: bool = False
     """Its page has lacked its `expect`."""
+    doubted: bool = False
+    """Its page has given its handler nothing."""
     blamed: list[str] = field(default_factory=list)
     """The exits through which it failed, to be pardoned if the fault proves its own."""
     struck: list[str] = field(default_factory=list)

@@ -84,6 +84,9 @@ class Stats:
     def refusal(self, response: Response, rule: str, reason: str, exit: str) -> None:
         """Count a refusal, and keep its page for the monitor. `exit` is a label."""
         self.counters[f"ban:{rule}"] += 1
+        self.keep_page(response, rule, reason, exit)
+
+    def keep_page(self, response: Response, rule: str, reason: str, exit: str) -> None:
         url, body = redact_url(response.url), response.body[:PAGE_BYTES]
         page = KeptPage(self._now(), url, response.status, scrub(reason), exit, body)
         self.note("pages", self._next_key(rule, PAGES_PER_RULE), page)

@@ -34,9 +34,9 @@ def test_a_hundred_sessions_take_turns_on_twenty_exits(crawls):
         assert len(turns) == len(set(turns)), "an exit was lent out in mid-session"
 
 
-def test_sessions_keep_their_cookies_without_proxies(local):
+def test_sessions_keep_their_cookies_without_proxies(simulated):
     with Sandbox(Shop(), proxies=0) as sandbox:
-        local.run("Sessions", sandbox)
+        simulated.run("Sessions", sandbox)
     assert (faults(sandbox.record), sandbox.record.sessions_finished) == (0, 10)
 
 
@@ -54,7 +54,7 @@ def test_a_session_outlasts_the_lease_ttl_and_its_process(crawls):
 
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("loss", ["banned", "dead"])
-def test_a_session_never_changes_ip_silently(local, loss, restart):
+def test_a_session_never_changes_ip_silently(simulated, loss, restart):
     lost = []
 
     def spoil(visit):
@@ -63,7 +63,7 @@ def test_a_session_never_changes_ip_silently(local, loss, restart):
         return
 
     with Sandbox(Shop(handler=spoil), proxies=4) as sandbox:
-        run = local.start("Sessions", sandbox, count=2, restart=restart, settings={"proxies.interval": 0.7})
+        run = simulated.start("Sessions", sandbox, count=2, restart=restart, settings={"proxies.interval": 0.7})
         wait_until(lambda: lost and not sandbox.record.in_flight)
         time.sleep(0.1)
         if loss == "banned":
@@ -72,7 +72,7 @@ def test_a_session_never_changes_ip_silently(local, loss, restart):
             sandbox.farm[sandbox.exits.index(lost[0])].kill()
         run.wait(status=0 if restart else 3)
     assert faults(sandbox.record) == 0
-    done = steps(local.items())
+    done = steps(simulated.items())
     assert done["s1"] == every(5)
     if restart:
         assert done["s0"] == every(5)
@@ -81,13 +81,32 @@ def test_a_session_never_changes_ip_silently(local, loss, restart):
         assert f"is {loss}" in run.json()["failures"][0]
 
 
-@pytest.mark.parametrize("restart", [False, True])
-def test_a_page_that_refuses_every_session_does_not_burn_the_pool(local, restart):
+def test_a_page_that_refuses_its_session_fails_alone(simulated):
     with Sandbox(Shop(forbidden={"/session/s0/2"}), proxies=12) as sandbox:
-        local.run("Sessions", sandbox, count=2, restart=restart, status=3)
+        run = simulated.run("Sessions", sandbox, count=2, restart=True, status=3)
+    assert "by exits that get other pages" in run.json()["failures"][0]
+    assert len({visit.ip for visit in sandbox.record.visits_to("/session/s0/")}) == 1
+    assert not simulated.quarantined()
+
+
+def test_a_lone_session_whose_exit_is_banned_sends_three_more_requests_and_restarts(simulated):
+    def ban(visit):
+        if visit.path == "/session/s0/2" and not sandbox.shop.banned:
+            sandbox.shop.banned.add(visit.ip)
+
+    with Sandbox(Shop(handler=ban), proxies=4) as sandbox:
+        simulated.run("Sessions", sandbox, count=1, restart=True)
+    assert steps(simulated.items()) == {"s0": every(5)}
+    assert (sandbox.record.verdicts["banned"], len(simulated.quarantined()), faults(sandbox.record)) == (3, 1, 0)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_with_one_strike_a_page_that_refuses_every_session_does_not_burn_the_pool(simulated, restart):
+    with Sandbox(Shop(forbidden={"/session/s0/2"}), proxies=12) as sandbox:
+        simulated.run("Sessions", sandbox, count=2, restart=restart, settings={"proxies.strikes": 1}, status=3)
     assert len(sandbox.record.visits_to("/session/s0/2")) == (6 if restart else 1)
-    assert len(local.quarantined()) == (0 if restart else 1)
-    assert steps(local.items()) == {"s0": [1], "s1": every(5)}
+    assert len(simulated.quarantined()) == (0 if restart else 1)
+    assert steps(simulated.items()) == {"s0": [1], "s1": every(5)}
 
 
 def test_cookies_come_back_byte_for_byte_and_only_in_their_session_or_chain(crawls):
@@ -119,8 +138,8 @@ def test_cookies_come_back_byte_for_byte_and_only_in_their_session_or_chain(craw
     assert {item["at"]: item["cookie"] for item in crawls.items()} == {"kept": both, "chain": both, "gone": None}
 
 
-def test_a_sessions_requests_go_one_at_a_time_and_others_keep_off_its_exit(local):
-    spider = local.cli.write(
+def test_a_sessions_requests_go_one_at_a_time_and_others_keep_off_its_exit(simulated):
+    spider = simulated.cli.write(
         "mixed.py",
         """
         from crawler import Request, Spider
@@ -139,7 +158,7 @@ def test_a_sessions_requests_go_one_at_a_time_and_others_keep_off_its_exit(local
         """,
     )
     with Sandbox(Shop(latency=0.05), proxies=3) as sandbox:
-        local.run(spider, sandbox, settings={"proxies.interval": 0.1})
+        simulated.run(spider, sandbox, settings={"proxies.interval": 0.1})
     own = sandbox.record.visits_to("/page/")
     assert len(own) == 8
     assert len({visit.ip for visit in own}) == 1
@@ -148,19 +167,19 @@ def test_a_sessions_requests_go_one_at_a_time_and_others_keep_off_its_exit(local
     assert all(visit.ip != own[0].ip for visit in during)
 
 
-def test_sessions_sit_out_an_outage_on_their_own_exits(local):
+def test_sessions_sit_out_an_outage_on_their_own_exits(simulated):
     with Sandbox(Shop(), proxies=12) as sandbox:
-        run = local.start("Sessions", sandbox, count=10, settings={"proxies.interval": 0.6})
+        run = simulated.start("Sessions", sandbox, count=10, settings={"proxies.interval": 0.6})
         wait_until(lambda: sum(visit.path.endswith("/2") for visit in sandbox.record.visits) == 10)
         sandbox.shop.outage = 503
         time.sleep(3)
         sandbox.shop.outage = None
         run.wait(timeout=45, status=0)
-    assert steps(local.items()) == {f"s{n}": every(5) for n in range(10)}
+    assert steps(simulated.items()) == {f"s{n}": every(5) for n in range(10)}
     assert len({(visit.path.split("/")[2], visit.ip) for visit in sandbox.record.visits_to("/session/")}) == 10
 
 
-def test_a_restart_that_only_logs_in_again_still_gets_the_refused_page(local):
+def test_a_restart_that_only_logs_in_again_still_gets_the_refused_page(simulated):
     spider = """
         from crawler import Request, Spider
 
@@ -186,21 +205,21 @@ def test_a_restart_that_only_logs_in_again_still_gets_the_refused_page(local):
         return Reply("no", 403) if visit.path == "/product/3" and sandbox.record.hits_by_path[visit.path] == 1 else None
 
     with Sandbox(Shop(handler=refuse_once), proxies=3) as sandbox:
-        local.run(local.cli.write("member.py", spider), sandbox)
-    assert local.ids() == every(5)
+        simulated.run(simulated.cli.write("member.py", spider), sandbox, settings={"proxies.strikes": 1})
+    assert simulated.ids() == every(5)
 
 
-def test_sessions_keep_off_a_rotating_gateway_and_say_so_if_there_is_nothing_else(local):
+def test_sessions_keep_off_a_rotating_gateway_and_say_so_if_there_is_nothing_else(simulated):
     with Sandbox(Shop(), proxies=1) as sandbox:
         rotating = f"{sandbox.rotating.url} rotating=true slots=8"
-        local.cli.write("proxies.txt", f"{rotating}\n{sandbox.proxies[0]}")
-        local.run("Sessions", sandbox, count=3)
-        local.cli.write("proxies.txt", rotating)
-        assert "rotating=true" in local.run("Sessions", sandbox, count=3, status=3).json()["failures"][0]
+        simulated.cli.write("proxies.txt", f"{rotating}\n{sandbox.proxies[0]}")
+        simulated.run("Sessions", sandbox, count=3)
+        simulated.cli.write("proxies.txt", rotating)
+        assert "rotating=true" in simulated.run("Sessions", sandbox, count=3, status=3).json()["failures"][0]
     assert (faults(sandbox.record), sandbox.record.sessions_finished) == (0, 3)
 
 
-def test_a_restart_does_not_post_twice_what_was_still_queued(local):
+def test_a_restart_does_not_post_twice_what_was_still_queued(simulated):
     spider = """
         from crawler import Request, Spider
 
@@ -225,6 +244,6 @@ def test_a_restart_does_not_post_twice_what_was_still_queued(local):
         return Reply("no", 403) if len(sandbox.record.visits_to("/product/")) == 1 and visit.method == "POST" else None
 
     with Sandbox(Shop(handler=refuse_once), proxies=3) as sandbox:
-        local.run(local.cli.write("basket.py", spider), sandbox)
+        simulated.run(simulated.cli.write("basket.py", spider), sandbox, settings={"proxies.strikes": 1})
     assert [visit.path[-1] for visit in sandbox.record.visits_to("/product/")] == list("1123")
-    assert local.ids() == every(3)
+    assert simulated.ids() == every(3)

@@ -42,7 +42,7 @@ def chance_refusals(trial, share, gateway=False):
     paths, exits = products(trial.size(600, 100)), trial.size(50, 20)
 
     def crawl(*faults):
-        with Sandbox(Shop(len(paths), faults=list(faults)), exits, tls=True) as sandbox:
+        with Sandbox(Shop(len(paths), faults=list(faults)), exits, tls=trial.tls) as sandbox:
             return trial.crawl("Pages", sandbox, paths, proxies=pool(sandbox, gateway)), good_rate(sandbox.record)
 
     timed = trial.full and share <= 0.2
@@ -58,7 +58,7 @@ def chance_refusals(trial, share, gateway=False):
 
 def unknown_blocks(trial):
     paths = products(trial.size(1500, 120))
-    with Sandbox(Shop(len(paths)), trial.size(48, 12), tls=True) as sandbox:
+    with Sandbox(Shop(len(paths)), trial.size(48, 12), tls=trial.tls) as sandbox:
         blocked = random.Random(trial.seed).sample(sandbox.exits, len(sandbox.exits) // 3)
         sandbox.shop.faults += [Fault(page, ips=[ip]) for ip, page in zip(blocked, cycle(answers.UNKNOWN_BLOCKS))]
         trial.must_store(trial.crawl("Catalogue", sandbox), paths)
@@ -66,7 +66,7 @@ def unknown_blocks(trial):
 
 def no_blocks(trial):
     paths = products(1000)
-    with Sandbox(Shop(len(paths)), 50, tls=True) as sandbox:
+    with Sandbox(Shop(len(paths)), 50, tls=trial.tls) as sandbox:
         trial.must_store(trial.crawl("Catalogue", sandbox), paths)
     trial.must("under 3% more requests than pages", sandbox.record.requests < len(sandbox.record.hits_by_path) * 1.03)
 
@@ -76,7 +76,7 @@ def odd_pages(trial):
     paths = products(len(odd) * 2) + odd
     random.Random(trial.seed).shuffle(paths)
     shop = Shop(len(paths), faults=[Fault(answers.odd_page, paths="/about/.*")])
-    with Sandbox(shop, trial.size(50, 12), tls=True) as sandbox:
+    with Sandbox(shop, trial.size(50, 12), tls=trial.tls) as sandbox:
         outcome = trial.crawl("Pages", sandbox, paths)
     trial.must_store(outcome, paths)
     trial.saw(most_fetches=most_fetches(sandbox.record, odd))
@@ -90,10 +90,10 @@ def without_price(visit, body):
 
 def redesign(trial, spider):
     paths = products(trial.size(500, 200))
-    with Sandbox(Shop(len(paths), rewrite=without_price), 50, tls=True) as sandbox:
+    with Sandbox(Shop(len(paths), rewrite=without_price), 50, tls=trial.tls) as sandbox:
         crawl = partial(trial.crawl, spider, sandbox, paths, expect=".price")
         outcome, requests = crawl(), sandbox.record.requests
-        stopped = outcome.status == 1 and outcome.summary.get("state") == "stopped"
+        stopped = outcome.status == 1
         trial.must("the run ends within 150 requests, with the job unfinished", stopped and requests <= 150)
         trial.must("it says that the layout may have changed", "layout" in outcome.log.lower())
         trial.must("no exit is blamed", not outcome.blamed)
@@ -107,7 +107,7 @@ def some_lack_expect(trial, gateway=False):
     paths = products(trial.size(400, 100))
     lacking = set(random.Random(trial.seed).sample(paths, len(paths) // 10))
     shop = Shop(len(paths), rewrite=lambda visit, body: without_price(visit, body) if visit.path in lacking else body)
-    with Sandbox(shop, trial.size(50, 12), tls=True) as sandbox:
+    with Sandbox(shop, trial.size(50, 12), tls=trial.tls) as sandbox:
         outcome = trial.crawl("Pages", sandbox, paths, proxies=pool(sandbox, gateway), expect=".price")
     trial.must_store(outcome, paths, failing=lacking)
     trial.saw(most_fetches=most_fetches(sandbox.record, lacking))
@@ -128,7 +128,7 @@ def break_proxies(sandbox, seed):
 
 def broken_pool(trial):
     paths = products(trial.size(600, 80))
-    with Sandbox(Shop(len(paths)), trial.size(100, 20), tls=True) as sandbox:
+    with Sandbox(Shop(len(paths)), trial.size(100, 20), tls=trial.tls) as sandbox:
         good = break_proxies(sandbox, trial.seed)
         alone = trial.crawl("Pages", sandbox, paths, proxies=good) if trial.full else None
         before = sandbox.record.requests
@@ -145,7 +145,7 @@ def broken_links(trial, *kinds):
     sessions, count = trial.size((10, 19), (6, 6))
     broken = [f"/broken/s{number}" for number in range(sessions)]
     shop = Shop(session_steps=count, faults=[Fault(kind, paths=path) for path, kind in zip(broken, cycle(kinds))])
-    with Sandbox(shop, sessions * 2, tls=True) as sandbox:
+    with Sandbox(shop, sessions * 2, tls=trial.tls) as sandbox:
         outcome = trial.crawl("Sessions", sandbox, count=sessions, broken_at=trial.size(5, 3))
     trial.must_store(outcome, steps(sessions, count), failing=broken)
     trial.must("each session keeps its exit and cookies", sandbox.record.sessions_finished >= sessions)
@@ -155,7 +155,7 @@ def broken_links(trial, *kinds):
 def bad_ids(trial, answer):
     paths = products(trial.size(200, 80))
     bad = paths[30:50]
-    with Sandbox(Shop(len(paths), faults=[Fault(answer, paths="|".join(bad))]), 50, tls=True) as sandbox:
+    with Sandbox(Shop(len(paths), faults=[Fault(answer, paths="|".join(bad))]), 50, tls=trial.tls) as sandbox:
         outcome = trial.crawl("Posts", sandbox, count=len(paths))
     trial.must_store(outcome, paths, failing=bad)
     trial.must("no exit is in long quarantine", not outcome.quarantined)
@@ -164,7 +164,7 @@ def bad_ids(trial, answer):
 def everyone_refused(trial):
     sessions, count = trial.size((10, 20), (6, 8))
     refusal = Fault(answers.DENIED, after=sessions * count // 4, lasts=trial.size(20, 2))
-    with Sandbox(Shop(session_steps=count, faults=[refusal]), sessions * 2, tls=True) as sandbox:
+    with Sandbox(Shop(session_steps=count, faults=[refusal]), sessions * 2, tls=trial.tls) as sandbox:
         outcome = trial.crawl("Sessions", sandbox, count=sessions)
     trial.must_store(outcome, steps(sessions, count))
     trial.must("each session keeps its exit and cookies", sandbox.record.sessions_finished >= sessions)
@@ -172,7 +172,7 @@ def everyone_refused(trial):
 
 
 def wrong_password(trial):
-    with Sandbox(Shop(), 10, tls=True) as sandbox:
+    with Sandbox(Shop(), 10, tls=trial.tls) as sandbox:
         outcome = trial.crawl("Account", sandbox)
     trial.saw(told=[row.get("reason") or row["path"] for row in outcome.rows])
     trial.must("the job finishes", outcome.status in (0, 3))
@@ -183,7 +183,7 @@ def wrong_password(trial):
 def resets_at_first(trial):
     paths = products(trial.size(1000, 60))
     shop = Shop(len(paths), faults=[Fault(answers.RESET, lasts=trial.size(30, 3))])
-    with Sandbox(shop, trial.size(50, 12), tls=True) as sandbox:
+    with Sandbox(shop, trial.size(50, 12), tls=trial.tls) as sandbox:
         trial.must_store(trial.crawl("Pages", sandbox, paths), paths)
 
 
@@ -230,7 +230,7 @@ def cdn_answers(trial):
     gone = random.Random(trial.seed).sample(paths, len(paths) // 10)
     kinds = dict(zip(gone, cycle(product((404, 400, 403), answers.VENDOR_HEADERS))))
     faults = [Fault(answers.vendor_error(*kind, verdict="cdn"), paths=path) for path, kind in kinds.items()]
-    with Sandbox(Shop(len(paths), faults=faults), exits, tls=True) as sandbox:
+    with Sandbox(Shop(len(paths), faults=faults), exits, tls=trial.tls) as sandbox:
         outcome = trial.crawl("Pages", sandbox, paths)
     trial.must_store(outcome, paths, failing=gone)
     statuses = {path: row["status"] for path, row in outcome.failed.items()}

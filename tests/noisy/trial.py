@@ -7,6 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.simulator import SimulatedCli
+
 SPIDERS = Path(__file__).with_name("spiders.py")
 QUICK = {
     "proxies.interval": 0.05,
@@ -67,6 +69,8 @@ class Trial:
         self.cli, self.redis, self.full, self.seed = cli, redis, full, seed
         self.patience = patience or (400 if full else 60)
         self.processes = processes
+        self.tls = not isinstance(cli, SimulatedCli)
+        """Handshakes would be most of what a simulated crawl costs."""
         self.figures = {}
         self.claims = {}
         self._folder = None
@@ -126,7 +130,7 @@ class Trial:
                 first_item = time.monotonic() - began
             if meanwhile:
                 meanwhile()
-            time.sleep(0.05)
+            time.sleep(0.1)
         status, seconds = run.status, time.monotonic() - began
         if run.running:
             run.stop()

@@ -79,7 +79,9 @@ class SimulatedRun:
 
     def __init__(self, loop, words):
         self._loop, self._words = loop, words
-        self.streams = {name: io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for name in ("stdout", "stderr")}
+        self.streams = {
+            name: io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for name in ("stdout", "stderr")
+        }
         self.stoppers = []
         args = _parser(words).parse_args(words)
         count, args.processes = getattr(args, "processes", 1), 1

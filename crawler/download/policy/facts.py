@@ -29,11 +29,13 @@ class Setback(NamedTuple):
     sent: int = 0
     route: Route = "proxy"
     exit: str = ""
-    retry_after: float | None = None
     bound: bool = False
     """Its session has begun, so the request cannot change exits."""
+    retry_after: float | None = None
     harmless: bool = True
     """Sending it again cannot make the site act twice."""
+    control: bool = False
+    """It was a control: a request that has been served before."""
     left_tier: str = ""
     """Its tier, if the request now moves up to its next."""
 

@@ -22,8 +22,10 @@ MISSES = 15
 _STREAK, _HASTY_STREAK = 8, 4
 """The fewest failures in a row that pause a site. The second is for `proxies.strikes` = 1, where each costs an exit."""
 _MOSTLY = 0.55
-_FIRST_WAIT, _LONGEST_WAIT, _LONGEST_BLIND_WAIT = 2000, 60_000, 5000
-"""Between tries of a paused site. The last is for one with no control, which may be paused for a run of bad URLs."""
+_FIRST_WAIT, _LONGEST_WAIT = 2000, 60_000
+"""Between tries of a paused site. The wait is a quarter of the pause so far, within these limits."""
+_BLIND_HASTE = 4
+"""A site with no control may be paused for a mere run of bad URLs, so it is tried this many times as often."""
 _LIMITED_EXITS, _SHORT_HOLD = 3, 5000
 _LIMIT_GRACE = 8000
 """A site that says 429 from the start is given this long before that counts as its answer."""
@@ -32,7 +34,9 @@ _LAYOUT_GRACE = 30_000
 
 
 def after_success(health: Health, now: int, expect: str | None) -> Health:
-    """The site has served a page, which had its `expect`."""
+    """The site served a page at `now`, which had its `expect`."""
+    if health.proven and health.last > now:
+        return health  # It came before the latest failure, and has only been judged since.
     misses = {selector: run for selector, run in health.misses.items() if selector != expect}
     if any(run.pages >= MISSES for run in misses.values()) and health.paused:
         return replace(health, proven=True, misses=misses)
@@ -89,7 +93,7 @@ def _streak_to_pause(health: Health, settings: Settings) -> int:
 
 def _held(health: Health, now: int, has_control: bool = True) -> Health:
     paused = health.paused or now
-    wait = min(max(_FIRST_WAIT, (now - paused) // 4), _LONGEST_WAIT if has_control else _LONGEST_BLIND_WAIT)
+    wait = min(max(_FIRST_WAIT, (now - paused) // 4), _LONGEST_WAIT) // (1 if has_control else _BLIND_HASTE)
     return replace(health, paused=paused, hold=max(health.hold, now + wait))
 
 

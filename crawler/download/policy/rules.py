@@ -71,7 +71,9 @@ def _strike(setback: Setback, known: Known, settings: Settings) -> Penalty | Non
         return Penalty("quarantine")  # It has failed its trial after an earlier one.
     strikes = last.strikes + 1 if last and last.kind == "outage" else 1
     site_is_well = last and (last.doubts < last.strikes or known.last_success > last.since)
-    if site_is_well and strikes >= max(settings.proxies.strikes, run_length(share)):
+    # A session has only one exit to try, so nothing but a control can tell that the fault is not the URL's.
+    url_is_well = setback.control or not (setback.bound and known.has_control)
+    if site_is_well and url_is_well and strikes >= max(settings.proxies.strikes, run_length(share)):
         return Penalty("quarantine")
     likelihood = share**strikes
     seconds = known.cycle * (1 + _COOLDOWN_BUDGET / likelihood) if likelihood else COOLDOWN

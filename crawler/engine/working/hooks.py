@@ -63,6 +63,9 @@ class SpiderHooks(Hooks):
         except Exception:  # The callback's own mistakes were reported when the page was first fetched.
             return
 
+    def found_nothing(self, result: Any) -> bool:
+        return bool(result) and not (result.requests or result.items or result.drops)
+
     def pack(self, request: Request) -> bytes:
         # An `on_page` may click, and so do more than ask for a page. A file may be large, and is fetched once.
         if request.on_page or request.is_file:
