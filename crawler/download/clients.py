@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from crawler.base.aio import stop
 from crawler.base.errors import UsageError
 from crawler.broker import Broker, Lease, NamedSessions, Need, load_sources, refresh_sources
-from crawler.download.downloader import Download, Listener
+from crawler.download.download import Download, Listener
 from crawler.download.hooks import SECRET_HEADERS, Hooks
 from crawler.download.outcomes import Again, Done, Fail, Postponed, SessionLost, Skipped
 from crawler.download.routes import need_of

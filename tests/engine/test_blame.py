@@ -110,7 +110,7 @@ def test_urls_that_refuse_everyone_fail_and_spare_the_pool(simulated, proxies):
 
 @pytest.mark.parametrize(
     ("crawls", "status", "seconds"),
-    [("redis", 403, 6), ("simulated", 503, 10), ("simulated", 403, 600), ("simulated", 502, 6)],
+    [("redis", 403, 6), ("simulated", 503, 10), ("simulated", 403, 30), ("simulated", 502, 6)],
     indirect=["crawls"],
 )
 def test_an_outage_pauses_the_site_and_spends_neither_pool_nor_retries(crawls, status, seconds):

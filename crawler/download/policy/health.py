@@ -60,7 +60,9 @@ def after_setback(health: Health, setback: Setback, state: RetryState, known: Kn
     health = _sampled(health, setback, known) if sampled else replace(health, streak=health.streak + 1)
     if not health.paused:
         spent = setback.route != "direct" and not known.usable
-        tripped = spent or health.streak >= _streak_to_pause(health, settings)
+        # No request is given up during a run of failures before a control has shown that the site is up.
+        last_try = known.has_control and health.streak > 1 and state.tries >= settings.engine.retries and kind != "ban"
+        tripped = spent or last_try or health.streak >= _streak_to_pause(health, settings)
         return _held(health, now, known.has_control) if tripped else health
     if not (health.proven or health.sampled or health.verdict) and now > health.paused + FIRST_CONTACT:
         return replace(health, verdict=f"has not answered for {span((now - health.since) / 1000)} ({health.reason})")
