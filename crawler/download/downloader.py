@@ -115,7 +115,7 @@ class Downloader:
         except FetchError as error:
             download.reason = error.reason
             step = await self._errored(chain, download, error)
-            if isinstance(error, VendorAnswer) and isinstance(step, Fail) and download.state.confirmed:
+            if isinstance(error, VendorAnswer) and isinstance(step, Fail) and download.state.confirmed > 0:
                 # Exits that get other pages agree on it, so it is the site's answer after all.
                 return await self._answered(chain, download, error.response, handler, final=True)
             return step
@@ -275,7 +275,7 @@ class Downloader:
         if worn and lease.exit and self._can_move_up(download):
             state.tries = 0
             return self._move_up(download, 0)
-        if session and session.begun and lease.exit and error.fault in ("proxy", "gateway") and not state.confirmed:
+        if session and session.begun and lease.exit and error.fault in ("proxy", "gateway") and state.confirmed <= 0:
             dead = state.faults >= _SESSION_FAULTS or isinstance(step, Fail)
             # That a proxy cannot reach a site says nothing of the proxy, if nobody can.
             if dead and (error.fault == "proxy" or (health.proven and not health.paused)):

@@ -192,7 +192,7 @@ class FailurePolicy:
 
     def _pardon(self, lease: Lease, state: RetryState, known: Known) -> None:
         """The request has failed wherever it went, so what was held against those exits is taken back."""
-        for id in state.blamed if len(state.blamed) > 1 or state.confirmed else ():
+        for id in state.blamed if len(state.blamed) > 1 or state.confirmed > 0 else ():
             if exit := self._broker.access.exits.by_id.get(id):
                 self._cooldowns.pardon(exit, lease.site)
                 self._cooldowns.revive(exit)

@@ -30,7 +30,9 @@ def run_length(share: float) -> int:
 
 
 def chance_share(odds: Odds) -> float:
-    return odds.chance / max(odds.answers, odds.chance, 1)
+    """A refusal is shown to be chance only some time later, so up to twice as many again are presumed to be."""
+    refusals = min(max(odds.recovered, odds.chance), 3 * odds.chance)
+    return refusals / max(odds.answers, refusals, 1)
 
 
 def passing_share(odds: Odds) -> float:

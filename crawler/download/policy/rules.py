@@ -20,7 +20,8 @@ _COOLDOWN_BUDGET = 0.01
 _OUTAGE_COOLDOWN = 60.0
 """For a bare 503, where `proxies.strikes` is 1."""
 _FEWEST_REFUSALS, _CONFIRMATIONS = 3, 2
-"""A URL is at fault after no fewer refusals than this, and after two controls that passed."""
+"""A URL is at fault after no fewer refusals than this, and once two more controls have passed than failed."""
+_MOST_FAILED_CONTROLS = 5
 _FREE_FAULTS = 10
 """Failures that cost a request no retry, because they were probably a proxy's."""
 _MOST_OF_A_SAMPLE = 6
@@ -145,7 +146,7 @@ def next_step(
     if health.paused and (setback.harmless or kind not in NO_ANSWER):
         return state, Again(backoff(settings.engine, 1), to_back=True)
     if control is not None:
-        state.confirmed = max(0, state.confirmed + (1 if control else -1))
+        state.confirmed = max(-_MOST_FAILED_CONTROLS, state.confirmed + (1 if control else -1))
     if kind in REFUSALS or (kind == "vendor" and control):
         return _after_refusal(setback, state, known, settings)
     if kind in NO_ANSWER and _is_probably_the_proxy(setback, state, known):
@@ -187,7 +188,7 @@ def _after_refusal(
     if beyond_chance and state.confirmed >= _CONFIRMATIONS and (setback.kind != "outage" or refusals > engine.retries):
         return state, Fail(f"{reason}; refused {refusals} times, by exits that get other pages")
     delay = backoff(engine, max(1, state.confirmed)) if setback.kind == "outage" else 0
-    return state, Again(delay, to_back=bool(state.confirmed) and not setback.bound)
+    return state, Again(delay, to_back=state.confirmed > 0 and not setback.bound)
 
 
 def _spend_retry(
