@@ -86,6 +86,8 @@ class Odds(Struct, frozen=True):
     trial: PaceTrial | None = None
     trials: int = 0
     next_trial: int = 0
+    cured: float = 0
+    """The share of refusals that the last trial put an end to, if it did."""
 
 
 class Misses(NamedTuple):

@@ -7,6 +7,7 @@ from enum import IntEnum
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
+from zlib import crc32
 
 from crawler.bans import Verdict
 from crawler.bans.prefilter import has_items, is_full
@@ -56,6 +57,11 @@ class Page:
     def digest(self) -> int:
         return content_digest(self.response)
 
+    @cached_property
+    def checksum(self) -> int:
+        """Of a small page's very bytes. Its digest leaves out its own URL, which a page for another URL may link to."""
+        return crc32(self.response.body) if len(self.response.body) < _SMALL else self.digest
+
     @property
     def thin(self) -> bool:
         """It has no more content than a block page may have, in its site's full dress."""
@@ -81,6 +87,7 @@ class _Seen(NamedTuple):
     token: str
     url: str
     digest: int | None
+    checksum: int
     varied: bool
     real_at: int
     """When it was asked for, if it was one of the site's real pages."""
@@ -105,7 +112,7 @@ class SiteLooks:
         last = last if last and last.token == page.lease.token else None
         digest, varied = None if page.vouched else page.digest, bool(last and last.varied)
         if last and last.url != url:
-            page.repeated = digest is not None and digest == last.digest
+            page.repeated = digest is not None and (digest == last.digest or page.checksum == last.checksum)
             varied = not page.repeated or (varied and digest in self._common)
         if varied and last and not page.exit.proxy.rotating:
             page.trust = Trust.WORKING if last.real_at >= doubted_at > 0 else Trust.VARIED
@@ -113,7 +120,9 @@ class SiteLooks:
             self._known.add(page.shape)
         self.pages += 1
         real_at = 0 if self.is_doubtful(page) else page.lease.sent
-        self._exits[page.exit] = _Seen(page.lease.token, url, digest, varied, real_at)
+        self._exits[page.exit] = _Seen(
+            page.lease.token, url, digest, 0 if page.vouched else page.checksum, varied, real_at
+        )
         if len(self._exits) > _MOST_EXITS:
             del self._exits[next(iter(self._exits))]
 

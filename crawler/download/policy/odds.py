@@ -17,11 +17,11 @@ _WORTH_A_TRIAL = 0.08
 """Below this share, finding out would cost more than the refusals do."""
 _FIRST_TRIAL, _NEXT_TRIAL = 8000, 60_000
 """Milliseconds of noise before the first trial, and before the second. The wait then doubles."""
-_SETTLING = 2000
+_SETTLING = 3000
 """A limit that counts over a window takes a while to notice a slower pace."""
 _TO_DISPROVE, _EXPECTED = 3, 8
 """The slower pace has helped if it gets fewer than three refusals where eight were to be expected."""
-_SLOWEST_TRIAL = 8.0
+_SLOWEST_TRIAL, _RENEWAL = 8.0, 1.3
 
 
 def run_length(share: float) -> int:
@@ -42,13 +42,12 @@ def passing_share(odds: Odds) -> float:
 
 def counted(odds: Odds, now: int, *, served: int = 0, refused: int = 0, recovered: int = 0, chance: int = 0) -> Odds:
     """The odds with these events added, and with a trial of a slower pace begun or ended if it is time."""
-    new = Odds(
-        odds.answers + served + refused,
-        odds.recovered + recovered,
-        odds.chance + chance,
-        odds.trial,
-        odds.trials,
-        odds.next_trial or (now + _FIRST_TRIAL if chance else 0),
+    new = replace(
+        odds,
+        answers=odds.answers + served + refused,
+        recovered=odds.recovered + recovered,
+        chance=odds.chance + chance,
+        next_trial=odds.next_trial or (now + _FIRST_TRIAL if chance else 0),
     )
     if new.answers > _MEMORY:
         new = replace(new, answers=new.answers // 2, recovered=new.recovered // 2, chance=new.chance // 2)
@@ -57,16 +56,18 @@ def counted(odds: Odds, now: int, *, served: int = 0, refused: int = 0, recovere
 
 def _with_trial(odds: Odds, now: int, served: int, refused: int) -> Odds:
     if not (trial := odds.trial):
+        if odds.cured and odds.chance:  # The slowdown that cured it has worn off.
+            return replace(odds, trial=PaceTrial(now, odds.cured, _RENEWAL))
         if (share := chance_share(odds)) < _WORTH_A_TRIAL or now < odds.next_trial:
             return odds
         # A site that limits the rate serves just the share that it allows. Each further trial goes slower.
-        slower = (1.1 / (1 - min(share, 0.8))) ** min(odds.trials + 1, 3)
+        slower = (1.15 / (1 - min(share, 0.8))) ** min(odds.trials + 1, 3)
         return replace(odds, trial=PaceTrial(now, share, min(slower, _SLOWEST_TRIAL)))
     if now < trial.since + _SETTLING:
         return odds
     trial = replace(trial, answers=trial.answers + served + refused, refused=trial.refused + refused)
     if trial.refused >= _TO_DISPROVE:
-        return replace(odds, trial=None, trials=odds.trials + 1, next_trial=now + _NEXT_TRIAL * 2**odds.trials)
+        return replace(odds, trial=None, trials=odds.trials + 1, next_trial=now + _NEXT_TRIAL * 2**odds.trials, cured=0)
     if trial.answers * trial.share >= _EXPECTED:
-        return Odds(odds.answers, odds.recovered)  # They were the pace's, and none was by chance.
+        return Odds(odds.answers, odds.recovered, cured=trial.share)  # They were the pace's, and none was by chance.
     return replace(odds, trial=trial)
