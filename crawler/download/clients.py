@@ -24,6 +24,7 @@ from crawler.store import Store, open_store
 from crawler.transport.verbatim import VerbatimResponse
 from crawler.web import Request, Response, origin_of, site_of
 
+_MOST_CANARIES = 10_000
 _PARTIAL = frozenset(("range", "if-none-match", "if-modified-since"))
 _PLAIN_PATH = re.compile(r"https?://[^/?#\\]+(/[!\"$-~]*)", re.IGNORECASE)
 _DOT_SEGMENT = re.compile(r"/(\.|%2e){1,2}(?=[/?]|$)|\\", re.IGNORECASE)
@@ -150,6 +151,8 @@ class ClientDownloader:
         self.downloader, self.client = joined
         self.broker, self.sender = self.downloader.broker, self.downloader.sender
         self.sessions = NamedSessions(self.broker, self.sender.settings.proxies.session_ttl)
+        self._canaries: dict[str, bytes] = {}
+        """By session, a request that it was served. Sending that again tells a bad URL from a ban."""
 
     async def download(self, download: Download, patience: Patience, *, retry_errors: bool = True) -> Ending:
         """Make attempts until the request has ended. Raises NoExit if the pool has no exit of the kind needed.
@@ -187,11 +190,22 @@ class ClientDownloader:
         if name := download.request.session:
             need = await self.sessions.route(name, need_of(download.request, self.sender.hooks, download.state.step))
             session = download.session = _ClientSession(self.broker, self.sessions, name, need)
+            stand_in = b"" if name in self._canaries else self._front_page(download.request)
+            session.state.canary = self._canaries.get(name, stand_in)
         outcome = await self.downloader.attempt(download)
+        if name and session.canary != stand_in:
+            self._canaries[name] = session.canary
+            if len(self._canaries) > _MOST_CANARIES:
+                del self._canaries[next(iter(self._canaries))]
         if not isinstance(outcome, SessionLost):
             return outcome
         session.leave_exit()
         return Again() if download.repeatable or not download.response else Fail(outcome.reason)
+
+    def _front_page(self, request: Request) -> bytes:
+        """A canary for a session that has none, since a request with cookies is never repeated."""
+        page = self.downloader.robots.front_page(request)
+        return self.sender.hooks.pack(page) if page else b""
 
 
 @asynccontextmanager

@@ -22,6 +22,7 @@ from crawler.download.outcomes import MISSING, Postponed, Skipped
 from crawler.download.sender import Sender
 from crawler.download.track_record import TrackRecord
 from crawler.transport import FetchError
+from crawler.transport.verbatim import is_streamed
 from crawler.web import Response
 
 _QUORUM, _THIN_QUORUM = 2, 5
@@ -49,7 +50,7 @@ def _page(chain: Chain, response: Response, miss: Verdict | None) -> Page | None
 
 def _has_a_shape(response: Response) -> bool:
     """Whether it could be a block page in disguise. A rendered one has had its wait, and is too dear to repeat."""
-    if response.status != 200 or response.rendered:
+    if response.status != 200 or response.rendered or is_streamed(response):
         return False
     return response.is_html or response.is_json or response.media_type == "text/plain" or not response.body
 

@@ -67,8 +67,6 @@ class Exchange(Carrier):
     def opened(self, response: Response, lease: Lease) -> None:
         assert isinstance(response, VerbatimResponse) and response.stream
         self._streams[response.stream] = self._pool.broker.hand_over(lease)
-        # With no body to compare, another exit could give no second opinion of it.
-        self._request.dont_filter = True
 
     async def _read_body(self) -> None:
         """A short body is kept, so that it can be sent again. A long one is passed on as it comes."""

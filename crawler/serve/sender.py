@@ -6,7 +6,7 @@ from crawler.bans import Verdict
 from crawler.broker import Lease
 from crawler.download import Sender
 from crawler.transport import PacedTransport
-from crawler.transport.verbatim import VerbatimResponse
+from crawler.transport.verbatim import is_streamed
 from crawler.web import Request, Response
 
 
@@ -22,7 +22,7 @@ class Carrier(ABC):
 
 
 def _is_open(response: Response) -> bool:
-    return response.request.method == "CONNECT" or (isinstance(response, VerbatimResponse) and bool(response.stream))
+    return response.request.method == "CONNECT" or is_streamed(response)
 
 
 class ServeSender(Sender):

@@ -71,6 +71,11 @@ class VerbatimResponse(Response):
     stream: BodyStream | None = None
 
 
+def is_streamed(response: Response) -> bool:
+    """Whether its body is still to come, so that there is nothing of it to judge."""
+    return isinstance(response, VerbatimResponse) and response.stream is not None
+
+
 class VerbatimAnswer(Answer):
     """An answer that keeps its body as it came. If it `streams`, a long or live body is not waited for."""
 

@@ -49,7 +49,6 @@ async def test_the_client_gets_the_sites_own_bytes_redirects_and_errors(start):
     assert [got[name].body for name in ("packed", "part", "broken")] == [packed, packed[:20], b"oops"]
     assert got["packed"].headers.getall("Set-Cookie") == ["a=1", "b=2"]
     assert not any(answer.error for answer in got.values())
-    assert not sandbox.record.visits_to("/product/")
 
 
 async def test_a_redirect_to_the_login_page_is_passed_on_unless_other_exits_get_the_page(start):
@@ -108,12 +107,13 @@ async def test_a_session_has_one_exit_to_itself_on_every_proxy_of_a_store(start,
     assert well_behaved(sandbox.record)
 
 
-async def test_a_session_moves_when_its_exit_is_banned(start):
+@pytest.mark.parametrize("headers", [{}, {"Cookie": "a=1"}], ids=["plain", "with cookies"])
+async def test_a_session_moves_when_its_exit_is_banned(start, headers):
     with Sandbox(Shop(), proxies=3) as sandbox:
         client = await start(sandbox)
-        before = await client.ask(sandbox.url + "product/1", login="session-a:")
+        before = await client.ask(sandbox.url + "product/1", login="session-a:", headers=headers)
         sandbox.shop.soft_banned.add(sandbox.record.visits[-1].ip)
-        after = await client.ask(sandbox.url + "product/2", login="session-a:")
+        after = await client.ask(sandbox.url + "product/2", login="session-a:", headers=headers)
     assert b"<h1>Product 2</h1>" in after.body and after.exit != before.exit
 
 
@@ -162,6 +162,13 @@ async def test_a_long_body_is_passed_on_as_it_comes_and_keeps_its_exit(start):
         go_on.append(True)
         assert await wire.chunks() == piece
         assert (await wire.get(sandbox.url + "sized")).body == piece
+
+
+async def test_a_long_page_is_fetched_once(start):
+    page = b"<p>Tea" * LONG_BODY
+    with Sandbox(shop_with({"/long": Reply(page)}), proxies=4) as sandbox:
+        assert (await (await start(sandbox)).ask(sandbox.url + "long")).body == page
+    assert len(sandbox.record.visits_to("/long")) == 1
 
 
 async def test_a_long_body_that_breaks_off_is_not_passed_for_whole(start):
