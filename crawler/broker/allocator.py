@@ -82,6 +82,11 @@ class Allocator:
         """How many more leases all the gates allow."""
         return min([gate(need) for gate in self._gates], default=inf)
 
+    @property
+    def sites(self) -> int:
+        """How many have had requests lately."""
+        return len(self._by_site)
+
     def backlog(self, tier: str | None, country: str | None) -> int:
         """How many queues for such exits have their turn, and wait only for a free exit or slot."""
         return len(self._backlog[tier, country])

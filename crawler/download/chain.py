@@ -9,6 +9,7 @@ from crawler.bans import Verdict
 from crawler.base.errors import CrawlerError
 from crawler.base.logs import get_logger, redact_url, scrub
 from crawler.broker import Broker, Lease, Need
+from crawler.download.first_contacts import FirstContacts
 from crawler.download.outcomes import MISSING, Postponed, SessionLost, Skipped
 from crawler.download.rendering import needs_browser
 from crawler.download.routes import may_be_private
@@ -60,9 +61,18 @@ class Chain:
 
     builtin_rules_only = False
     """True for a page that is not the caller's, which the caller's own ban rules would misjudge."""
+    may_be_cut_short = False
+    """Whether a first contact that is not answered soon is given up, and postponed."""
 
-    def __init__(self, broker: Broker, sender: Sender, need: Need, jar: CookieJar | None = None) -> None:
-        self.need, self.jar = need, jar
+    def __init__(
+        self,
+        broker: Broker,
+        sender: Sender,
+        need: Need,
+        jar: CookieJar | None = None,
+        contacts: FirstContacts | None = None,
+    ) -> None:
+        self.need, self.jar, self._contacts = need, jar, contacts
         self.lease: Lease | None = None
         """That of the latest hop. None if it came from the cache."""
         self.seconds = 0.0
@@ -270,11 +280,17 @@ class Chain:
         sent = await sender.prepare(hop, self.jar, foreign)
         began = monotonic() - lease.waited
         self.sending_since = monotonic() + self._broker.clock.seconds_to(lease.due)
-        lease.timeout = self.timeout
+        limit = self._contacts.timeout(lease) if self._contacts and not tab else None
+        lease.timeout = limit if limit and self.may_be_cut_short else self.timeout
         try:
             response = await sender.send(hop, sent, lease, tab)
         except FetchError as error:
             self.reached_site |= error.sent
+            if self._contacts and limit and monotonic() - lease.waited - began >= 0.95 * limit:
+                self._contacts.timed_out(lease, scrub(error.reason))
+                if self.may_be_cut_short:
+                    self._count("error")
+                    raise Postponed from None
             self._failed(hop, lease, error)
             raise
         finally:
@@ -285,6 +301,8 @@ class Chain:
             if reason := vendor_answer(response.status, response.headers, plain_http=plain, proxy=lease.proxy):
                 self._failed(hop, lease, answer := VendorAnswer(reason, response))
                 raise answer
+        if self._contacts:
+            self._contacts.answered(lease.site, self.seconds)
         self.on_answer(lease)
         return response
 
@@ -328,7 +346,8 @@ class Chain:
         if last and last.site == site and last in broker.held:
             return last
         self.release(good=True)
-        need, patience = self.need._replace(site=site), PATIENCE
+        silent = bool(self._contacts and self._contacts.is_silent(site))
+        need, patience = self.need._replace(site=site, silent=silent), PATIENCE
         if last or need.probe:
             # To give up now would be to start again, and end at the same place.
             interval, spacing = broker.pacer.of(site)

@@ -6,6 +6,7 @@ from crawler.broker import Broker, Lease, Need
 from crawler.download.chain import Chain
 from crawler.download.circuit_breaker import CircuitBreaker
 from crawler.download.download import Download
+from crawler.download.first_contacts import FirstContacts
 from crawler.download.outcomes import Skipped
 from crawler.download.robots import RobotsGate
 from crawler.download.sender import Sender
@@ -24,10 +25,11 @@ class DownloadChain(Chain):
         robots: RobotsGate,
         breaker: CircuitBreaker,
         record: TrackRecord,
+        contacts: FirstContacts,
         download: Download,
         need: Need,
     ) -> None:
-        super().__init__(broker, sender, need, download.session.jar if download.session else None)
+        super().__init__(broker, sender, need, download.session.jar if download.session else None, contacts)
         self._download, self._robots, self._breaker, self._record = download, robots, breaker, record
 
     def follows(self, hop: Request) -> bool:
@@ -42,7 +44,8 @@ class DownloadChain(Chain):
         download.listener.activate()
         if download.session:
             download.session.bind(lease)
-        self.timeout = self._record.timeout(lease) if download.may_go_twice and not download.state.overdue else None
+        self.may_be_cut_short = download.may_go_twice
+        self.timeout = self._record.timeout(lease) if self.may_be_cut_short and not download.state.overdue else None
 
     def on_answer(self, lease: Lease) -> None:
         self._record.answered(lease, self.seconds)

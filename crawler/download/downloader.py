@@ -12,6 +12,7 @@ from crawler.download.circuit_breaker import CircuitBreaker
 from crawler.download.download import Download
 from crawler.download.download_chain import DownloadChain
 from crawler.download.failures import FailurePolicy
+from crawler.download.first_contacts import FirstContacts
 from crawler.download.hedging import Hedger
 from crawler.download.hooks import SECRET_HEADERS
 from crawler.download.opinions import SecondOpinions
@@ -55,7 +56,10 @@ class Downloader:
         self.breaker = breaker = CircuitBreaker(broker, keep_alive)
         self._record = record = TrackRecord(broker)
         self._hedger = hedger = Hedger(broker, record)
-        self.robots = RobotsGate(broker, sender, hedger, record, breaker, notes or MemoryNotes(), robots_rules or {})
+        self._contacts = contacts = FirstContacts(broker, record)
+        self.robots = RobotsGate(
+            broker, sender, hedger, record, contacts, breaker, notes or MemoryNotes(), robots_rules or {}
+        )
         self._policy = FailurePolicy(broker, sender, breaker, record, self.robots, queued)
         self._opinions = SecondOpinions(broker, sender, record, hedger, self._policy)
         self._hooks, self._stats, self._queued = sender.hooks, sender.stats, queued
@@ -99,7 +103,9 @@ class Downloader:
         return outcome
 
     def _chain(self, download: Download, need: Need) -> DownloadChain:
-        return DownloadChain(self.broker, self.sender, self.robots, self.breaker, self._record, download, need)
+        return DownloadChain(
+            self.broker, self.sender, self.robots, self.breaker, self._record, self._contacts, download, need
+        )
 
     async def _attempt(self, chain: DownloadChain, download: Download, handler: Handler | None) -> Outcome:
         try:

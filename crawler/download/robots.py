@@ -18,6 +18,7 @@ from crawler.base.logs import get_logger
 from crawler.broker import Broker, LeaseLost, Need
 from crawler.download.chain import PATIENCE, Chain, Refused, TooManyRedirects, VendorAnswer
 from crawler.download.circuit_breaker import CircuitBreaker
+from crawler.download.first_contacts import FirstContacts
 from crawler.download.hedging import Hedger
 from crawler.download.outcomes import Postponed, Skipped, backoff
 from crawler.download.policy.health import FIRST_CONTACT
@@ -35,6 +36,8 @@ _FEWEST_RETRIES = 3
 """All of an origin's pages depend on this one."""
 _TUNNELS_TO_TRY = 20
 _LONGEST_WAIT = 5.0
+_SILENT_PAUSE = 10.0
+"""Seconds for which the pages of a silent site are put off, each time that they ask."""
 _MOST_ORIGINS = 20_000
 log = get_logger()
 
@@ -66,7 +69,7 @@ class MemoryNotes:
 class _RobotsChain(Chain):
     """Fetches robots.txt itself."""
 
-    builtin_rules_only = True
+    builtin_rules_only = may_be_cut_short = True
 
 
 class _Note(Struct):
@@ -106,11 +109,12 @@ class RobotsGate:
         sender: Sender,
         hedger: Hedger,
         record: TrackRecord,
+        contacts: FirstContacts,
         breaker: CircuitBreaker,
         notes: Notes,
         rules: dict[str, Rules],
     ) -> None:
-        self._hedger, self._record, self._breaker = hedger, record, breaker
+        self._hedger, self._record, self._contacts, self._breaker = hedger, record, contacts, breaker
         self.troubles: dict[str, Delay] = {}
         """By origin."""
         self._broker, self._sender, self._notes, self.rules = broker, sender, notes, rules
@@ -175,8 +179,9 @@ class RobotsGate:
 
     async def _wait(self, origin: str, task: asyncio.Task[None], patient: bool) -> None:
         while not (await asyncio.wait([task], timeout=PATIENCE))[0]:
-            if origin in self.troubles and not patient:
-                raise Postponed(self._broker.clock.seconds_to(self.troubles[origin].next_try))
+            if (delay := self.troubles.get(origin)) and not patient:
+                least = _SILENT_PAUSE if self._contacts.is_silent(delay.site) else 0
+                raise Postponed(max(least, self._broker.clock.seconds_to(delay.next_try)))
         task.result()
 
     async def _learn(self, origin: str, request: Request, needs: list[Need]) -> None:
@@ -227,6 +232,9 @@ class RobotsGate:
             try:
                 return _Note(await self._download(request, need, exits), broker.clock.now() + _DAY)
             except (Postponed, LeaseLost):
+                if self._contacts.is_silent(need.site) and origin not in self.troubles:
+                    self.troubles[origin] = Delay(need.site, "no answer", 0)
+                    await self._put(origin, replace(old, trouble="no answer"))
                 continue
             except Refused as refusal:
                 if need != needs[-1]:
@@ -273,12 +281,12 @@ class RobotsGate:
 
     async def _download(self, request: Request, need: Need, tried: set[str]) -> bytes:
         """The rules, or nothing if the site has none. A refusal here is no strike. `tried` has the exits so far."""
-        chain = _RobotsChain(self._broker, self._sender, need)
+        chain = _RobotsChain(self._broker, self._sender, need, contacts=self._contacts)
         chain.preferred = self._record.best_exit(need, avoid=tried) if self._broker.replica.dead else ""
         with chain, suppress(TooManyRedirects):
             try:
                 response = await self._hedger.follow(
-                    chain, request, lambda: _RobotsChain(self._broker, self._sender, need)
+                    chain, request, lambda: _RobotsChain(self._broker, self._sender, need, contacts=self._contacts)
                 )
             finally:
                 tried.add(chain.lease.exit.id if chain.lease and chain.lease.exit else "")

@@ -72,6 +72,9 @@ class TrackRecord:
         record = self._sites.get(lease.site)
         return bool(record and lease.exit and record.exits.get(lease.exit) == lease.token)
 
+    def has_answered(self, site: str) -> bool:
+        return site in self._sites
+
     def is_measured(self, site: str) -> bool:
         return site in self._sites and len(self._sites[site].timings) >= _FEWEST_TIMINGS
 
