@@ -3,6 +3,7 @@
 The picker only believes that an exit is due. The store decides, and the picker learns from its answers.
 """
 
+from collections import deque
 from collections.abc import KeysView
 from heapq import heappop, heappush
 from itertools import count, filterfalse
@@ -15,8 +16,11 @@ _WARM_FOR = 15_000
 """How long an unused connection is taken to stay open."""
 _PROBATION = 30_000
 _SLOW = 3
-"""An exit is slow when it takes this many times the usual, and `_SLOW_BY` milliseconds more."""
+"""An answer is slow when it takes this many times the usual, and `_SLOW_BY` milliseconds more."""
 _SLOW_BY = 100
+_SLOW_RUN = 3
+"""So many slow answers in a row make a slow exit. One or two may be large pages, or this process being busy."""
+_LATEST = 32
 
 _Heap = list[tuple[int, int, Exit]]
 
@@ -46,7 +50,8 @@ class Picker:
         self._counter = count()
         self._stints: dict[Exit, int] = {}
         self._last_due: dict[Exit, int] = {}
-        self._usual = inf
+        self._latencies: deque[int] = deque(maxlen=_LATEST)
+        self._slow_runs: dict[Exit, int] = {}
 
     @property
     def in_use(self) -> int:
@@ -145,13 +150,20 @@ class Picker:
     def used(self, exit: Exit, due: int, latency: int | None, paced: bool) -> None:
         """A request ended; with no `latency`, badly. Slow and failing exits go to the back for a while."""
         stint, self._last_due[exit] = self._stints.pop(exit, 0) + 1, due
-        if latency is not None and stint > 1:
-            # Tracks a low quantile, and leaves out first requests, which pay for a handshake.
-            self._usual = min(latency, self._usual * 1.05 + 1)
-        if latency is None or (stint > 1 and latency > self._usual * _SLOW + _SLOW_BY):
+        # First requests pay for a handshake, and say nothing of the exit.
+        if latency is None or (stint > 1 and self._proves_slow(exit, latency)):
             self._push(self._spare, exit, due)
         elif paced and stint >= _STINT:
             self._push(self._cold, exit, due)
         else:
             self._stints[exit] = stint
             self._push(self._warm, exit, due)
+
+    def _proves_slow(self, exit: Exit, latency: int) -> bool:
+        """The usual latency is the lower quartile of the latest."""
+        latest, run = self._latencies, self._slow_runs.pop(exit, 0) + 1
+        latest.append(latency)
+        if latency <= _SLOW_BY or latency <= sorted(latest)[len(latest) // 4] * _SLOW + _SLOW_BY:
+            return False
+        self._slow_runs[exit] = run
+        return run >= _SLOW_RUN

@@ -224,3 +224,14 @@ def test_frequent_stalls_at_a_steady_site_still_put_off_the_exit():
     # Each stall is taken to have been on the way to the site.
     arrivals = sorted((exit, at + took) for at, exit, took in world.sent["site"])
     assert min(b[1] - a[1] for a, b in pairwise(arrivals) if a[0] == b[0]) >= 0.6
+
+
+def test_answers_that_are_slow_by_chance_do_not_cost_warm_connections():
+    world, dice = World(200, UNPACED), random.Random(1)
+
+    async def story():
+        world.crawl(await world.broker(), "site", lambda _: dice.uniform(0.01, 0.6), at_once=10)
+        await asyncio.sleep(20)
+
+    world.run(story)
+    assert len({exit for _, exit, _ in world.sent["site"]}) <= 20
