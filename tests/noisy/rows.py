@@ -38,12 +38,13 @@ def most_fetches(record, paths):
     return max(hits[path] for path in paths)
 
 
-def chance_refusals(trial, share, gateway=False):
-    paths, exits = products(trial.size(600, 100)), trial.size(50, 20)
+def chance_refusals(trial, share, gateway=False, settings=()):
+    paths, exits = products(trial.size(1500 if settings else 600, 100)), trial.size(50, 20)
 
     def crawl(*faults):
         with Sandbox(Shop(len(paths), faults=list(faults)), exits, tls=trial.tls) as sandbox:
-            return trial.crawl("Pages", sandbox, paths, proxies=pool(sandbox, gateway)), good_rate(sandbox.record)
+            outcome = trial.crawl("Pages", sandbox, paths, proxies=pool(sandbox, gateway), settings=settings)
+            return outcome, good_rate(sandbox.record)
 
     timed = trial.full and share <= 0.2
     clean_rate = crawl()[1] if timed else None
@@ -126,13 +127,13 @@ def break_proxies(sandbox, seed):
     return [proxy.url for proxy in farm[2 * part :]]
 
 
-def broken_pool(trial):
+def broken_pool(trial, settings=()):
     paths = products(trial.size(600, 80))
     with Sandbox(Shop(len(paths)), trial.size(100, 20), tls=trial.tls) as sandbox:
         good = break_proxies(sandbox, trial.seed)
-        alone = trial.crawl("Pages", sandbox, paths, proxies=good) if trial.full else None
+        alone = trial.crawl("Pages", sandbox, paths, proxies=good, settings=settings) if trial.full else None
         before = sandbox.record.requests
-        outcome = trial.crawl("Pages", sandbox, paths)
+        outcome = trial.crawl("Pages", sandbox, paths, settings=settings)
     trial.must_store(outcome, paths)
     trial.saw(requests=sandbox.record.requests - before, first_item=outcome.first_item)
     if alone:
@@ -246,10 +247,14 @@ class Case(NamedTuple):
     """Whether the test suite runs it, besides scripts/noisy."""
 
 
+NO_RATE = {"site.rate": 0}
+"""The exits are then the limit, so every second of cooldown counts."""
+
 CASES = [
     Case(1, "1% are refused by chance", partial(chance_refusals, share=0.01), tested=False),
     Case(1, "5% are refused by chance", partial(chance_refusals, share=0.05), tested=False),
     Case(1, "20% are refused by chance", partial(chance_refusals, share=0.2)),
+    Case(1, "20% are refused, with no site.rate", partial(chance_refusals, share=0.2, settings=NO_RATE), tested=False),
     Case(1, "40% are refused by chance", partial(chance_refusals, share=0.4), tested=False),
     Case(1, "20% are refused, on a gateway", partial(chance_refusals, share=0.2, gateway=True), tested=False),
     Case(2, "a third of the exits get unknown block pages", unknown_blocks),
@@ -260,6 +265,7 @@ CASES = [
     Case(5, "a tenth of the pages lack their expect", some_lack_expect),
     Case(5, "a tenth lack it, on a gateway", partial(some_lack_expect, gateway=True), tested=False),
     Case(6, "most proxies are dead or lose answers", broken_pool),
+    Case(6, "the same, with no site.rate", partial(broken_pool, settings=NO_RATE), tested=False),
     Case(
         7,
         "session links fail in all ways",

@@ -97,7 +97,7 @@ class Trial:
     def broken(self):
         return [claim for claim, holds in self.claims.items() if not holds]
 
-    def crawl(self, spider, sandbox, paths=(), *, proxies=None, resume=False, meanwhile=None, **arguments):
+    def crawl(self, spider, sandbox, paths=(), *, proxies=None, resume=False, meanwhile=None, settings=(), **arguments):
         """Run a spider to its end, on an empty store unless `resume`. `meanwhile` is called as it runs."""
         if not resume:
             self._folder = self.cli.folder / f"crawl-{len(self.cli.runs)}"
@@ -107,7 +107,7 @@ class Trial:
         words = ["run", f"{SPIDERS}:{spider}", "--proxies", "proxies.txt", "-o", "out.jsonl"]
         words += ["--processes", self.processes]
         words += [f"-a{name}={value}" for name, value in {"url": sandbox.url, **arguments}.items()]
-        words += [f"--set={key}={value}" for key, value in self.size({}, QUICK).items()]
+        words += [f"--set={key}={value}" for key, value in (self.size({}, QUICK) | dict(settings)).items()]
         outcome = self._watch(self._start(*words, env=sandbox.env), meanwhile)
         record = sandbox.record
         self.saw(status=outcome.status, seconds=outcome.seconds, requests=record.requests)
