@@ -85,7 +85,8 @@ class Odds(Struct, frozen=True):
     """Those of them whose exit was served afterwards too."""
     trial: PaceTrial | None = None
     trials: int = 0
-    next_trial: int = 0
+    since: int = 0
+    """The first refusal by chance, or the end of the last trial."""
     cured: float = 0
     """The share of refusals that the last trial put an end to, if it did."""
 

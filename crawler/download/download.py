@@ -18,6 +18,9 @@ class Listener:
     def activate(self) -> None:
         """It has an exit, or an answer."""
 
+    def step_aside(self) -> None:
+        """Its page waits for a second opinion, which is no reason to hold other requests back."""
+
 
 @dataclass(slots=True)
 class Download:

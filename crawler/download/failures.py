@@ -77,9 +77,8 @@ class FailurePolicy:
             self._broker.pacer.slow_down(site, state.pushback, self._broker.clock.now(), on_trial=True)
 
     def answered(self, lease: Lease) -> None:
-        """The site has sent a page that is yet to be judged. That is enough not to condemn it for a first sample."""
-        if not self._breaker.of(lease.site).proven:
-            self._breaker.worked(lease)
+        """The site has sent a page that is yet to be judged. That is enough to end a run of failures."""
+        self._breaker.worked(lease)
 
     def setback(self, download: Download, lease: Lease, kind: Kind, reason: str) -> Setback:
         """An attempt that has just failed, as the policy is told of it."""

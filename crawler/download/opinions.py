@@ -28,8 +28,8 @@ from crawler.web import Response
 _QUORUM, _THIN_QUORUM = 2, 5
 """Exits that must agree if none is known to work. Block pages have little content, so such a page needs more."""
 _MOST_FETCHES = 10
-_AT_ONCE = 2
-"""It takes two agreements to learn a kind of page."""
+_AT_ONCE, _MOST_TURNS = 3, 6
+"""It takes two agreements to learn a kind of page, and one of the exits asked may hang."""
 _POLL, _PATIENCE = 0.05, 3.0
 """Seconds. While other requests are under way, one of them may soon show which exit can be trusted."""
 
@@ -64,6 +64,8 @@ class SecondOpinions:
         self._broker, self._record, self._hedger, self._policy = broker, record, hedger, policy
         self._enabled, self._stats = sender.settings.bans.second_opinion, sender.stats
         self._sites: dict[str, SiteLooks] = {}
+        self._held, self._most_held = 0, 3 * sender.settings.engine.concurrency
+        """Pages that are in memory until their opinion comes."""
 
     def applies_to(self, download: Download) -> bool:
         request = download.request
@@ -97,7 +99,14 @@ class SecondOpinions:
         chain.release(good=not looks.has_learnt)
         if not miss:
             self._policy.answered(first.lease)
-        pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
+        if self._held < self._most_held:
+            download.listener.step_aside()
+        self._held += 1
+        try:
+            pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
+        finally:
+            self._held -= 1
+        download.listener.activate()
         if miss and len(pages) == 1:
             raise chain.refusal(miss, response)
         winner = self._winner(looks, pages)
@@ -128,9 +137,10 @@ class SecondOpinions:
         self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]
     ) -> list[Page]:
         """Fetches of the URL, until one wins. Most pages of one kind wait for the first, whose answer may do."""
-        ahead = [] if first.miss else [asked for page, asked in looks.asking.items() if alike(page.shape, first.shape)]
-        for asked in ahead if len(ahead) >= _AT_ONCE else ():
-            await asked.wait()
+        for _ in range(0 if first.miss else _MOST_TURNS):
+            ahead = [asked for page, asked in looks.asking.items() if alike(page.shape, first.shape)]
+            if len(ahead) >= _AT_ONCE and looks.is_doubtful(first):
+                await ahead[0].wait()
         pages, tried = [first], {first.exit.id}
         asked = looks.asking[first] = asyncio.Event()
         try:

@@ -99,7 +99,7 @@ def test_broken_proxies_pause_no_site():
 def outcome_of_a_trial(seed, share_when_slower):
     """Ten answers a second, a fifth of them refused until the pace is slowed."""
     dice, counts, tried = random.Random(seed), Odds(), False
-    for now in range(0, 60_000, 100):
+    for now in range(0, 200_000, 100):
         refused = dice.random() < (share_when_slower if counts.trial else 0.2)
         counts = odds.counted(counts, now, served=not refused, refused=refused, recovered=refused, chance=refused)
         if tried and not counts.trial:

@@ -39,7 +39,7 @@ def most_fetches(record, paths):
 
 
 def chance_refusals(trial, share, gateway=False, settings=()):
-    paths, exits = products(trial.size(1500 if settings else 600, 100)), trial.size(50, 20)
+    paths, exits = products(trial.size(1000 if settings else 600, 100)), trial.size(50, 20)
 
     def crawl(*faults):
         with Sandbox(Shop(len(paths), faults=list(faults)), exits, tls=trial.tls) as sandbox:

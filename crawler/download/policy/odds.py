@@ -15,8 +15,8 @@ _MEMORY = 2000
 """Answers. At this many all counts are halved, so that the shares follow a site that changes."""
 _WORTH_A_TRIAL = 0.08
 """Below this share, finding out would cost more than the refusals do."""
-_FIRST_TRIAL, _NEXT_TRIAL = 8000, 60_000
-"""Milliseconds of noise before the first trial, and before the second. The wait then doubles."""
+_PATIENCE = 2000
+"""Divided by the share squared, the milliseconds of refusals before a trial: 8 s at a half, and 50 s at a fifth."""
 _SETTLING = 3000
 """A limit that counts over a window takes a while to notice a slower pace."""
 _TO_DISPROVE, _EXPECTED = 3, 8
@@ -47,7 +47,7 @@ def counted(odds: Odds, now: int, *, served: int = 0, refused: int = 0, recovere
         answers=odds.answers + served + refused,
         recovered=odds.recovered + recovered,
         chance=odds.chance + chance,
-        next_trial=odds.next_trial or (now + _FIRST_TRIAL if chance else 0),
+        since=odds.since or (now if chance else 0),
     )
     if new.answers > _MEMORY:
         new = replace(new, answers=new.answers // 2, recovered=new.recovered // 2, chance=new.chance // 2)
@@ -58,7 +58,7 @@ def _with_trial(odds: Odds, now: int, served: int, refused: int) -> Odds:
     if not (trial := odds.trial):
         if odds.cured and odds.chance:  # The slowdown that cured it has worn off.
             return replace(odds, trial=PaceTrial(now, odds.cured, _RENEWAL))
-        if (share := chance_share(odds)) < _WORTH_A_TRIAL or now < odds.next_trial:
+        if (share := chance_share(odds)) < _WORTH_A_TRIAL or now < odds.since + _PATIENCE * 4**odds.trials / share**2:
             return odds
         # A site that limits the rate serves just the share that it allows. Each further trial goes slower.
         slower = (1.15 / (1 - min(share, 0.8))) ** min(odds.trials + 1, 3)
@@ -67,7 +67,7 @@ def _with_trial(odds: Odds, now: int, served: int, refused: int) -> Odds:
         return odds
     trial = replace(trial, answers=trial.answers + served + refused, refused=trial.refused + refused)
     if trial.refused >= _TO_DISPROVE:
-        return replace(odds, trial=None, trials=odds.trials + 1, next_trial=now + _NEXT_TRIAL * 2**odds.trials, cured=0)
+        return replace(odds, trial=None, trials=odds.trials + 1, since=now, cured=0)
     if trial.answers * trial.share >= _EXPECTED:
         return Odds(odds.answers, odds.recovered, cured=trial.share)  # They were the pace's, and none was by chance.
     return replace(odds, trial=trial)

@@ -69,11 +69,12 @@ class Lane:
 class Ticket(Listener):
     """A claim in this process: fresh, then perhaps stalled for want of an exit, then active."""
 
-    __slots__ = ("_lanes", "claim", "lane", "stage")
+    __slots__ = ("_aside", "_lanes", "claim", "lane", "stage")
 
     def __init__(self, lanes: "Lanes", lane: Lane, claim: Claim) -> None:
         self._lanes, self.lane, self.claim = lanes, lane, claim
         self.stage: Stage | None = None
+        self._aside = False
         lanes.move(self, "fresh")
 
     def stall(self) -> None:
@@ -82,8 +83,16 @@ class Ticket(Listener):
             self._lanes.move(self, "stalled")
 
     def activate(self) -> None:
-        if self.stage in ("fresh", "stalled"):
+        if self._aside:
+            self.lane = self._lanes.named(self.lane.name)  # It may have been forgotten meanwhile.
+        if self._aside or self.stage in ("fresh", "stalled"):
+            self._aside = False
             self._lanes.move(self, "active")
+
+    def step_aside(self) -> None:
+        if self.stage == "active":
+            self._aside = True
+            self._lanes.move(self, None)
 
     def hand_back(self) -> None:
         """It could not be served here, so this process leaves its lane to the others for a moment."""
@@ -94,7 +103,8 @@ class Ticket(Listener):
         self._lanes.shun(self.lane, why)
 
     def close(self) -> None:
-        self._lanes.move(self, None)
+        if not self._aside:
+            self._lanes.move(self, None)
 
 
 class Lanes:
@@ -125,11 +135,11 @@ class Lanes:
     def next_wake(self) -> float:
         return min((lane.paused_until for lane in self._paused.values()), default=inf) - monotonic()
 
-    def _lane(self, name: str) -> Lane:
+    def named(self, name: str) -> Lane:
         return self.all.get(name) or self.all.setdefault(name, Lane(name))
 
     def fill(self, name: str) -> None:
-        lane = self._lane(name)
+        lane = self.named(name)
         lane.filled = True
         self._review(lane)
 
@@ -139,7 +149,7 @@ class Lanes:
             self._review(lane)
 
     def admit(self, claim: Claim) -> Ticket:
-        lane = self._lane(claim.lane)
+        lane = self.named(claim.lane)
         lane.turn += 1
         return Ticket(self, lane, claim)
 
