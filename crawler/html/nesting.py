@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections import defaultdict
 from itertools import accumulate
 
 from crawler.base.errors import LimitExceeded
@@ -122,7 +123,7 @@ def check_html(markup: bytes, limit: int) -> None:
     tags = markup.count(b"<")
     if tags > MAX_ELEMENTS and (tags > 2 * MAX_ELEMENTS or tags - markup.count(b"</") > MAX_ELEMENTS):
         raise _too_complex(f"more than {MAX_ELEMENTS:,} elements")
-    stack: list[bytes] = []  # innermost first
+    stack = _Stack()
     formatting = _Formatting()
     steps = merged = 0
     for token in _TOKEN.finditer(markup.lower()):
@@ -140,7 +141,7 @@ def check_html(markup: bytes, limit: int) -> None:
         foreign = _foreign_depth(stack)
         if foreign and name in ENDS_FOREIGN:
             while foreign := _foreign_depth(stack):
-                del stack[:foreign]
+                stack.close(foreign)
         if name in _IMPLIED_ENDS and not foreign:
             _imply_ends(stack, name)
         if leaf or (name in _NEVER_OPEN and not foreign):
@@ -152,19 +153,34 @@ def check_html(markup: bytes, limit: int) -> None:
         elif name[0] == _SLASH:
             name = name[1:]
             if stack and stack[0] == name:
-                del stack[0]
+                stack.close()
             else:
                 _end_tag(stack, name)
             if name in _REOPENED:
                 formatting.end(name)
         elif not ((foreign or name in _FOREIGN) and markup[end - 1] == _SLASH and _CLOSED.match(markup, start)):
-            stack.insert(0, name)
+            stack.open(name)
             if len(stack) > limit:
                 raise too_deep("HTML", limit)
             if name in _REOPENED:
                 formatting.start(name, markup[start:end], len(stack))
             elif name in _SCOPE:
                 formatting.enter_scope(len(stack))
+
+
+class _Stack(list[bytes]):
+    """The names of the open elements, innermost first. `counts` tells whether one is open, without a search."""
+
+    def __init__(self) -> None:
+        self.counts: defaultdict[bytes, int] = defaultdict(int)
+
+    def open(self, name: bytes) -> None:
+        self.insert(0, name)
+        self.counts[name] += 1
+
+    def close(self, elements: int = 1, at: int = 0) -> None:
+        for _ in range(elements):
+            self.counts[self.pop(at)] -= 1
 
 
 class _Formatting:
@@ -222,36 +238,36 @@ def _too_complex(what: str) -> LimitExceeded:
     return LimitExceeded(f"the HTML is too costly to parse: it has {what}; response.text can still be read")
 
 
-def _foreign_depth(stack: list[bytes]) -> int:
+def _foreign_depth(stack: _Stack) -> int:
     """How many of the innermost elements are SVG or MathML, up to its root. 0 where HTML is read."""
-    if b"svg" not in stack and b"math" not in stack:
+    if not (stack.counts[b"svg"] or stack.counts[b"math"]):
         return 0
-    depth = min(stack.index(root) for root in _FOREIGN if root in stack) + 1
+    depth = min(stack.index(root) for root in _FOREIGN if stack.counts[root]) + 1
     return depth if _HOLD_HTML.isdisjoint(stack[:depth]) else 0
 
 
-def _imply_ends(stack: list[bytes], name: bytes) -> None:
-    if name not in _PARENTS or _PARENTS[name] in stack:
+def _imply_ends(stack: _Stack, name: bytes) -> None:
+    if name not in _PARENTS or stack.counts[_PARENTS[name]]:
         ended, shields = _IMPLIED_ENDS[name]
         for other in ended:
-            if other in stack:
+            if stack.counts[other]:
                 _close(stack, other, shields)
 
 
-def _end_tag(stack: list[bytes], name: bytes) -> None:
+def _end_tag(stack: _Stack, name: bytes) -> None:
     if name in _HEADINGS and stack and stack[0] in _HEADINGS:
-        del stack[0]
-    elif name not in stack:
+        stack.close()
+    elif not stack.counts[name]:
         return
     elif name in _TABLE_PARTS:
-        _close(stack, name, _TABLE_SCOPE if b"table" in stack else _BLOCKS)
+        _close(stack, name, _TABLE_SCOPE if stack.counts[b"table"] else _BLOCKS)
     else:
         _close(stack, name, _SCOPE if name in _BLOCKS and name not in (b"form", b"p") else _BLOCKS)
 
 
-def _close(stack: list[bytes], name: bytes, shields: frozenset[bytes]) -> None:
+def _close(stack: _Stack, name: bytes, shields: frozenset[bytes]) -> None:
     position = stack.index(name)
     if shields.isdisjoint(stack[:position]):
-        del stack[: position + 1]
+        stack.close(position + 1)
     elif name in _FORMATTING:
-        del stack[position]
+        stack.close(at=position)
