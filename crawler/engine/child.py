@@ -1,8 +1,13 @@
 """The entry point of a process that `run --processes` starts."""
 
+import signal
+
+if __name__ == "__main__":
+    # Ctrl-C during the imports ends this process without a traceback. It has no work yet.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
 import asyncio
 import os
-import signal
 import socket
 import sys
 import threading
