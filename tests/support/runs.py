@@ -50,7 +50,8 @@ def clean_environment():
         if not name.startswith("CRAWLER_") and not name.lower().endswith("_proxy")
     }
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every process that a test starts compiles the package anew.
-    return env | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
+    path = os.pathsep.join([str(ROOT), str(ROOT / "tests/support/absent")])
+    return env | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
 
 
 def end_group(process):
