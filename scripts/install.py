@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
+PIP_INSTALL = (PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
 
 
 def succeeds(*command: str | Path, quiet: bool = False) -> bool:
@@ -39,6 +40,15 @@ def requirements(project: str, groups: list[str]) -> list[str]:
     return ["--editable", f"{ROOT}[{extras}]", *(line for group in groups for line in known[group])]
 
 
+def installed_with_uv(arguments: list[str]) -> bool:
+    """Only on request, since uv does not read pip's configuration."""
+    return (
+        bool(os.environ.get("INSTALL_WITH_UV"))
+        and succeeds(*PIP_INSTALL, "uv", quiet=True)
+        and succeeds(PYTHON, "-m", "uv", "pip", "install", "--quiet", "--python", PYTHON, *arguments)
+    )
+
+
 def install(groups: list[str]) -> None:
     project = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
     # The path counts too: an editable install breaks when the checkout moves.
@@ -50,7 +60,7 @@ def install(groups: list[str]) -> None:
     print(f"Installing into {VENV} ...", flush=True)
     if not make_environment():
         sys.exit("Python could not make a virtual environment. On Debian and Ubuntu, install python3-venv.")
-    if not succeeds(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments):
+    if not (installed_with_uv(arguments) or succeeds(*PIP_INSTALL, *arguments)):
         sys.exit("pip could not install the dependencies. Mend what it says above, and run this again.")
     for stamp in stamps:
         stamp.write_text(state)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from importlib.util import find_spec
 
 import pytest
 
@@ -31,7 +32,12 @@ def test_the_wheel_is_whole_and_works_on_its_own(tmp_path):
     assert {name.partition("/")[0] for name in names if ".dist-info" not in name} == {"crawler"}
 
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    run(sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "-q", "--no-compile", wheel)
+    if find_spec("uv"):  # .ci/run installs with it, so it has every dependency at hand.
+        run(sys.executable, "-m", "uv", "pip", "install", "-q", "--python", tmp_path / "env/bin/python", wheel)
+    else:
+        run(
+            sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "-q", "--no-compile", wheel
+        )
     (home := tmp_path / "home").mkdir()
     command = tmp_path / "env/bin/crawler"
     listed = json.loads(run(command, "list", "--json", cwd=home))
