@@ -28,8 +28,8 @@ from crawler.web import Response
 _QUORUM, _THIN_QUORUM = 2, 5
 """Exits that must agree if none is known to work. Block pages have little content, so such a page needs more."""
 _MOST_FETCHES = 10
-_AT_ONCE, _MOST_TURNS = 3, 6
-"""It takes two agreements to learn a kind of page, and one of the exits asked may hang."""
+_AT_ONCE, _MOST_TURNS = 2, 6
+"""It takes two agreements to learn a kind of page. A page waits for no more than six others."""
 _POLL, _PATIENCE = 0.05, 3.0
 """Seconds. While other requests are under way, one of them may soon show which exit can be trusted."""
 

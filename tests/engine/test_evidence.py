@@ -96,7 +96,7 @@ def test_a_page_that_the_site_gives_for_many_urls_is_soon_accepted(simulated):
     with Sandbox(Shop(faults=[Fault(nothing, paths="/product/[3-9].")]), proxies=5) as sandbox:
         summary = simulated.run("Products", sandbox, count=99, settings={"proxies.interval": 0.2}).json()
     assert (simulated.ids(), summary["bans"]) == (every(99), {})
-    assert sandbox.record.requests < 115
+    assert sandbox.record.requests < 125
 
 
 def test_a_first_page_that_is_full_is_doubted_only_if_it_yields_nothing(simulated):
