@@ -1,6 +1,7 @@
 """A killed crawl on disk: its folder's files, its Redis keys, and what the shop had served.
 
 A store is full of absolute times, so restoring one moves them all, as if the crawl had been killed `age` seconds ago.
+It also makes the killed process one of this host's, since another host's would be waited for.
 """
 
 import gzip
@@ -9,14 +10,19 @@ import re
 import sqlite3
 import struct
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+
+from crawler.broker.node import Node
 
 FOLDER = Path(__file__).with_name("release-0.1.0")
 # Any number this near to the kill, in seconds, milliseconds or microseconds, is taken for a time.
 _NEAR = 3 * 24 * 3600
 _MSGPACK_NUMBERS = {b"\xcf": ">Q", b"\xd3": ">q", b"\xcb": ">d"}
 _NUMBER = re.compile(rb"([\xcf\xd3]\x00.{7}|\xcb[\x41-\x43].{7})|(?<![\da-f])(\d{16}|\d{13})(?![\da-f])", re.DOTALL)
+_REALM = re.compile(rb"(?<=\xa5realm\xb0)[\da-f]{16}")
+# No recorded process had a higher slot.
+_LAST_SLOT = 9
 
 
 def dump_redis(client):
@@ -61,8 +67,17 @@ def each_cell(path, change):
         database.execute("VACUUM")
 
 
+def _own_realm():
+    """This host's id. A process is seen to be dead by its slot's lock file, so those are made too."""
+    with ExitStack() as nodes:
+        while (node := nodes.enter_context(closing(Node()))).slot < _LAST_SLOT:
+            pass
+        return node.realm.encode()
+
+
 def _mover(killed, seconds):
     """A function that adds `seconds` to each time in a value, be it a number, digits or msgpack."""
+    realm = _own_realm()
 
     def in_bytes(match):
         if match[2]:
@@ -72,7 +87,7 @@ def _mover(killed, seconds):
 
     def move(value):
         if isinstance(value, bytes):
-            return _NUMBER.sub(in_bytes, value)
+            return _REALM.sub(realm, _NUMBER.sub(in_bytes, value))
         if isinstance(value, int | float):
             return value + seconds * sum(unit for unit in (1, 1000, 10**6) if abs(value / unit - killed) < _NEAR)
         return value
