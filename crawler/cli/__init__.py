@@ -16,6 +16,7 @@ from crawler.cli.options import add_common, overrides_of, redact_word
 _COMMANDS = {
     "run": "run a spider; start the same command elsewhere to share the work",
     "demo": "crawl a sandbox shop with three processes, and show what the shop saw",
+    "sandbox": "keep a shop and its proxies open on this host, to practise on",
     "list": "list the spiders that can be run",
     "new": "write a new spider, and its test",
     "fetch": "fetch one URL as a spider would, and print its body",
