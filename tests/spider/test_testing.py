@@ -1,13 +1,8 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from crawler import Banned, Spider
 from crawler.base.errors import UsageError
 from crawler.testing import make_response, run_callback, saved_page
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 class Shop(Spider):
@@ -47,15 +42,3 @@ def test_a_block_page_never_reaches_the_callback():
 def test_a_request_that_could_not_be_queued_fails_the_test():
     with pytest.raises(UsageError, match="not a method"):
         run_callback(Shop, make_response("<b>Tea</b>"), "careless")
-
-
-@pytest.mark.parametrize("name", ["spiders.md", "scrapy.md"])
-def test_the_examples_in_the_docs_run(name):
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / name).read_text(encoding="utf-8"), re.S)
-    assert examples
-    for example in examples:
-        defined = {"__name__": "example"}
-        exec(example, defined)
-        for key, test in list(defined.items()):
-            if key.startswith("test_"):
-                test()

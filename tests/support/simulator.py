@@ -101,6 +101,8 @@ class SimulatedRun:
         except CrawlerError as error:
             print(f"crawler: {error}", file=sys.stderr)
             return error.exit_status
+        except asyncio.CancelledError:
+            return 128 + signal.SIGTERM
 
     @property
     def running(self):
@@ -132,6 +134,8 @@ class SimulatedRun:
         """As SIGTERM would."""
         for stopper in self.stoppers:
             stopper.ask(128 + signal.SIGTERM)
+        for task in () if self.stoppers else self._tasks:
+            task.cancel()
         self.wait()
 
 
