@@ -34,6 +34,8 @@ _SUPPOSED = re.compile(r"\b(?:If|When|Если|Когда) (?!вы не (?:ро)
 
 
 class Finding(NamedTuple):
+    """A signature that matched a page: where, and by which of its phrases."""
+
     place: str
     phrase: str
     signature: Signature

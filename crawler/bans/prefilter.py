@@ -1,4 +1,4 @@
-"""Clear an ordinary page at a glance. Even one pass over its bytes would cost a fifth of parsing it."""
+"""A quick test that passes ordinary pages unscanned. Even one pass over a page would cost a fifth of parsing it."""
 
 import re
 import string

@@ -55,6 +55,8 @@ _Span = tuple[int, int, Signature]
 
 
 class _File(Struct, forbid_unknown_fields=True):
+    """The contents of one signature file."""
+
     signature: list[Signature] = []
 
 

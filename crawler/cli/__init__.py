@@ -45,6 +45,8 @@ def _without_secrets(message: str, words: Sequence[str]) -> str:
 
 def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     class Parser(argparse.ArgumentParser):
+        """An argument parser whose error messages show no password."""
+
         def error(self, message: str) -> NoReturn:
             super().error(_without_secrets(message, words))
 

@@ -28,6 +28,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 class _Shell:
+    """The names that `crawler shell` gives its user, and the `fetch` that updates them."""
+
     def __init__(self, args: Namespace) -> None:
         from crawler.web import Request
 

@@ -1,4 +1,4 @@
-"""Holding what the crawler says it did against what the shop saw."""
+"""Comparing what the crawler says it did with what the shop saw."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,8 @@ _CAPTCHAS_PER_IP = 3
 
 
 class Check(NamedTuple):
+    """One row of the demo's table: a promise, what each side saw of it, and whether it was kept."""
+
     promise: str
     crawler: str
     shop: str

@@ -21,6 +21,8 @@ _PACE = {"proxies.interval": 1, "site.rate": 50, "engine.max_stall": 20}
 
 
 class Stage(NamedTuple):
+    """What the demo runs on: a sandbox, and the plan for crawling it."""
+
     sandbox: Sandbox
     plan: Plan
     """Its only output is the file by which the crawl is judged."""

@@ -75,6 +75,8 @@ class WatchedShop:
 
 
 class WatchStage(NamedTuple):
+    """What `demo --watch` runs on: a shop that changes, the plan for crawling it, and the history's target."""
+
     site: WatchedShop
     plan: Plan
     history: str

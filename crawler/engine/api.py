@@ -21,7 +21,7 @@ Path = str | os.PathLike[str]
 
 
 class Crawl:
-    """Await it for the summary, or iterate it for the items."""
+    """What `crawl()` returns. Await it for the summary, or iterate it for the items."""
 
     summary: Summary
     """Set when the crawl has ended."""

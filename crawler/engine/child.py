@@ -29,7 +29,7 @@ _STOPPED = 128 + signal.SIGTERM
 
 
 def _outlive_no_parent(parent: int) -> None:
-    """In a thread, since a loop that a callback blocks would not see its socket close."""
+    """Exit once the parent has died. It runs in a thread, since a callback may be blocking the loop."""
     while os.getppid() == parent:
         time.sleep(0.5)
     exit_later(_STOPPED)

@@ -19,7 +19,7 @@ from crawler.outputs.record import Record, RecordedOutput
 
 
 class HistoryOutput(RecordedOutput):
-    """Like the methods of every output, `start`, `finish` and the others block and need the lock."""
+    """A history as an output. As in every output, its methods block and need the lock."""
 
     def __init__(self, database: Database, watch: Watch) -> None:
         self._database, self._watch = database, watch

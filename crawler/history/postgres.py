@@ -10,7 +10,7 @@ from crawler.outputs.postgres_session import Connection, PostgresSession
 
 
 class PostgresDatabase(Database):
-    """`?table=[SCHEMA.]NAME` in the URL gives the tables' schema and the prefix of their names."""
+    """A history in PostgreSQL. `?table=[SCHEMA.]NAME` in the URL gives its tables' schema and prefix."""
 
     def __init__(self, url: str, writing: bool) -> None:
         self._session = PostgresSession(url, DEFAULT_NAME, "write to" if writing else "read")

@@ -37,7 +37,7 @@ class Item(NamedTuple):
 
 
 class History:
-    """It takes no lock: a run is applied in one transaction, and its changes never alter after that."""
+    """Reads a history. It needs no lock: a run is applied in one transaction, and never changes after that."""
 
     def __init__(self, database: Database) -> None:
         self._database, self.label = database, database.label

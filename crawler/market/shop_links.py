@@ -48,6 +48,8 @@ _MAX_UNKNOWN = 2
 
 
 class Link(NamedTuple):
+    """A link of a shop's page that is worth following."""
+
     url: str
     turns_page: bool
     """Whether it leads to another page of the same listing."""

@@ -1,4 +1,4 @@
-"""The arguments and habits that the marketplace spiders have in common."""
+"""The arguments and behaviour that the marketplace spiders have in common."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

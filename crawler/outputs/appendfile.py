@@ -28,6 +28,8 @@ class Addition(NamedTuple):
 
 
 class FileOutput(RecordedOutput):
+    """The base of the file formats: it locks, appends and recovers from a crash. A format supplies `_addition`."""
+
     blank = b""
     """What a valid file with no items holds."""
 

@@ -42,6 +42,8 @@ class Layout(NamedTuple):
 
 
 class CsvOutput(FileOutput):
+    """A CSV or TSV file, with a row for each item and a column for each field."""
+
     def _addition(self, items: list[bytes]) -> Addition:
         with self._content() as content:
             rows = rows_of(items)

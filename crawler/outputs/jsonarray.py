@@ -9,6 +9,8 @@ _WINDOW = 4096
 
 
 class JsonArrayOutput(FileOutput):
+    """A file with one JSON array. Each batch takes the place of the closing bracket, and ends with a new one."""
+
     blank = b"[]\n"
 
     def _addition(self, items: list[bytes]) -> Addition:

@@ -16,6 +16,8 @@ _ARRAY_OR_GZIP = re.compile(rb"\x1f\x8b|(?:\xef\xbb\xbf)?\s*\[\s*[{\]]")
 
 
 class JsonLinesOutput(FileOutput):
+    """A file with one JSON object on each line."""
+
     def _addition(self, items: list[bytes]) -> Addition:
         data = b"\n".join([*items, b""])
         with self._path.open("rb") as file:
@@ -44,7 +46,7 @@ class JsonLinesOutput(FileOutput):
 
 
 class GzipOutput(FileOutput):
-    """Each batch is a gzip member of its own; readers take the members for one stream."""
+    """JSON Lines in gzip. Each batch is a gzip member of its own; readers take the members for one stream."""
 
     blank = gzip.compress(b"", mtime=0)
 

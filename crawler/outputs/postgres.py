@@ -33,12 +33,14 @@ _COLUMNS = """
 
 
 class Column(NamedTuple):
+    """A column of the table: its SQL type, and whether this output added it and so may change that type."""
+
     type: str
     ours: bool
 
 
 class PostgresOutput(RecordedOutput):
-    """The record is a row in the table's schema, committed with the items, and the lock is advisory."""
+    """A PostgreSQL table as an output. Its record is committed with the items, and its lock is advisory."""
 
     def __init__(self, url: str) -> None:
         self._session = PostgresSession(url, DEFAULT_TABLE)

@@ -13,6 +13,8 @@ _JOBS_KEPT = 100
 
 
 class Job(Struct):
+    """One job's entry in a record: the output's name in that job, its last batch, and whether it emptied the target."""
+
     name: str
     batch: int = 0
     emptied: bool = False
@@ -37,6 +39,8 @@ class Write(Struct):
 
 
 class Record(Struct):
+    """What is kept with a target so that no batch is written twice: each job's last batch, and the last write."""
+
     format: int = FORMAT
     reader: str = field(default_factory=lambda: os.urandom(8).hex())
     jobs: dict[str, Job] = field(default_factory=dict)
@@ -83,7 +87,7 @@ class Record(Struct):
 
 
 class RecordedOutput(ABC):
-    """The part of an output that only consults its record."""
+    """The base of the outputs that keep a `Record`. A subclass says how it is loaded and saved."""
 
     label: str
 

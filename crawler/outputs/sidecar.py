@@ -15,6 +15,8 @@ _LONGEST_NAME = 200
 
 
 class Sidecar:
+    """One output file's hidden folder, and the lock in it by which processes take turns to write."""
+
     def __init__(self, target: str, state_dir: Path) -> None:
         # Through links, so that all spellings of one file have one lock.
         self.file = Path(os.path.realpath(os.path.expanduser(target)))

@@ -65,7 +65,10 @@ def _installed() -> dict[str, Callable[[str], Sink]]:
 
 
 class SinkOutput(RecordedOutput):
-    """Adds the lock and the record of batches, in a sidecar: beside a file, or in the state folder for a URL."""
+    """A user's `Sink` as an output.
+
+    It adds the lock and the record of batches, in a sidecar: beside a file, or in the state folder for a URL.
+    """
 
     def __init__(self, target: str, state_dir: Path, sink: Callable[[str], Sink]) -> None:
         is_url = "://" in target

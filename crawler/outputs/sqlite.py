@@ -25,7 +25,7 @@ _BUSY_SECONDS = 5
 
 
 class SqliteOutput(RecordedOutput):
-    """The record is a row in the same file, committed with the items. The sidecar only holds the lock."""
+    """An SQLite table as an output. Its record is committed with the items; the sidecar only holds the lock."""
 
     def __init__(self, target: str, state_dir: Path, table: str = DEFAULT_TABLE) -> None:
         self.label = os.path.normpath(target) + ("" if table == DEFAULT_TABLE else f"?table={table}")

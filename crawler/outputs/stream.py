@@ -28,6 +28,8 @@ def is_stream(target: str) -> bool:
 
 
 class StreamOutput:
+    """Standard output, a pipe or a device as an output. Its batch numbers are kept only in memory."""
+
     def __init__(self, target: str) -> None:
         self._inherited = _inherited_descriptor(target)
         self.label = "-" if self._inherited == _STDOUT else os.path.normpath(target)

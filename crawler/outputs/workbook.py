@@ -34,7 +34,7 @@ class Edition(Struct):
 
 
 class Editions(Struct):
-    """Kept in the sidecar. The record beside it holds the format's version."""
+    """The workbooks that we built last, as kept in the sidecar. The record beside it holds the format's version."""
 
     start: int = 0
     """The items before this went with a workbook that the user moved or deleted."""
@@ -44,6 +44,8 @@ class Editions(Struct):
 
 
 class WorkbookOutput(JsonLinesOutput):
+    """An .xlsx file as an output. It appends to JSON Lines in the sidecar, and builds the workbook from that."""
+
     def __init__(self, target: str, state_dir: Path) -> None:
         super().__init__(target, state_dir)
         self._workbook = self._sidecar.file

@@ -14,6 +14,8 @@ _LABELLED = re.compile(r"\bIP(?:v[46])?\b[^\d]{0,40}?(?<![\w.])([0-9a-f]{0,4}[.:
 
 
 class Echo(NamedTuple):
+    """The IP address that an echo page reported."""
+
     ip: str
     sure: bool
     """False for an address picked out of prose, which may be anyone's."""

@@ -15,6 +15,8 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 class Head(NamedTuple):
+    """An HTTP request's first line and headers."""
+
     method: str
     target: str
     version: str

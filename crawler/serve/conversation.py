@@ -31,7 +31,7 @@ log = get_logger()
 
 
 class Proxy:
-    """Talks to clients. `allow_private` is whether they may name private addresses."""
+    """Answers the requests of `crawler serve`'s clients. With `allow_private`, they may name private addresses."""
 
     def __init__(
         self,

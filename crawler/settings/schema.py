@@ -25,16 +25,20 @@ SKIPPABLE = ("image", "media", "font", "stylesheet", "script", "xhr", "fetch", "
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A group of settings, such as `redis.*`. It cannot be changed, and refuses unknown names."""
 
 
 class RedisSettings(Section, frozen=True):
+    """`redis.*`: the Redis that processes share. With no URL, they use the embedded store."""
+
     url: str | None = None
     namespace: str = "crawler"
     timeout: Period = 5.0
 
 
 class EngineSettings(Section, frozen=True):
+    """`engine.*`: one process's concurrency, timeouts, retries, transport and state folder."""
+
     concurrency: Annotated[int, Meta(ge=1, le=10**6)] = 50
     timeout: Period = 30.0
     connect_timeout: Period = 10.0
@@ -52,6 +56,8 @@ class EngineSettings(Section, frozen=True):
 
 
 class JobSettings(Section, frozen=True):
+    """`job.*`: the limits that end a job, and how long its data is kept."""
+
     max_idle: Period = 21600.0
     max_pages: Count = 0
     max_items: Count = 0
@@ -62,11 +68,15 @@ class JobSettings(Section, frozen=True):
 
 
 class ClusterSettings(Section, frozen=True):
+    """`cluster.*`: when a silent process counts as dead, and how long one works on without Redis."""
+
     lease_ttl: Period = 30.0
     fallback_window: Seconds = 300.0
 
 
 class ProxySettings(Section, frozen=True):
+    """`proxies.*`: where proxies come from, how they are paced and shared, and what they may cost."""
+
     sources: tuple[str, ...] = ()
     direct: bool = False
     pool: str = "default"
@@ -84,36 +94,50 @@ class ProxySettings(Section, frozen=True):
 
 
 class SiteSettings(Section, frozen=True):
+    """`site.*`: the pace of every site that has none of its own."""
+
     rate: Amount = 10.0
 
 
 class SiteOverride(Section, frozen=True):
+    """`sites.NAME.*`: one site's own pace and quarantine. None keeps the general setting."""
+
     rate: Amount | None = None
     interval: Seconds | None = None
     quarantine: Seconds | None = None
 
 
 class RobotsSettings(Section, frozen=True):
+    """`robots.*`: whether robots.txt is obeyed."""
+
     obey: bool = True
 
 
 class FollowSettings(Section, frozen=True):
+    """`follow.*`: whether a meta refresh is followed, and whether links send a Referer."""
+
     meta_refresh: bool = False
     referer: bool = False
 
 
 class BanSettings(Section, frozen=True):
+    """`bans.*`: how a refusal is recognised."""
+
     statuses: tuple[int, ...] = (403, 429, 439, 498, 503)
     signatures: tuple[str, ...] = ()
     second_opinion: bool = True
 
 
 class NetworkSettings(Section, frozen=True):
+    """`network.*`: whether certificates are checked, and private addresses allowed."""
+
     verify_tls: bool = True
     allow_private: bool = False
 
 
 class LimitSettings(Section, frozen=True):
+    """`limits.*`: the most that one request, answer or callback may hold."""
+
     body: Bytes = 32 * MB
     headers: Bytes = 256 * 1024
     url: Positive = 16384
@@ -125,6 +149,8 @@ class LimitSettings(Section, frozen=True):
 
 
 class BrowserSettings(Section, frozen=True):
+    """`browser.*`: the browser that renders pages, and what it loads."""
+
     executable: str | None = None
     pages: Annotated[int, Meta(ge=1, le=1000)] = 4
     skip: tuple[str, ...] = ("image", "media", "font")
@@ -132,22 +158,30 @@ class BrowserSettings(Section, frozen=True):
 
 
 class ServeSettings(Section, frozen=True):
+    """`serve.*`: the timeouts and the connection limit of `crawler serve`."""
+
     wait: Period | None = None
     idle: Period | None = None
     connections: Positive = 1000
 
 
 class CacheSettings(Section, frozen=True):
+    """`cache.*`: the cache of responses on disk, for developing a spider."""
+
     enabled: bool = False
     ttl: Seconds = 0.0
 
 
 class HistorySettings(Section, frozen=True):
+    """`history.*`: which of an item's fields count as a change."""
+
     fields: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ("fetched_at", "scraped_at", "crawled_at", "timestamp", "position")
 
 
 class CheckSettings(Section, frozen=True):
+    """`checks.*`: what a finished job must meet to pass."""
+
     min_items: Count = 0
     max_empty: dict[str, Share] = field(default_factory=dict)
     max_failed: Share | None = None
@@ -155,21 +189,29 @@ class CheckSettings(Section, frozen=True):
 
 
 class NotifySettings(Section, frozen=True):
+    """`notify.*`: who gets a job's message, and which changes it lists."""
+
     urls: tuple[str, ...] = ()
     min_drop: Share | None = None
     changes: tuple[ChangeKind, ...] = ("new", "changed", "gone", "back")
 
 
 class FileSettings(Section, frozen=True):
+    """`files.*`: where `response.download` saves."""
+
     dir: str = "files"
 
 
 class LogSettings(Section, frozen=True):
+    """`log.*`: how much is logged, and in what form."""
+
     level: Literal["debug", "info", "warning", "error"] = "info"
     format: Literal["text", "json"] = "text"
 
 
 class Settings(Section, frozen=True):
+    """All the settings, by section. docs/settings.md describes each one."""
+
     redis: RedisSettings = RedisSettings()
     engine: EngineSettings = EngineSettings()
     job: JobSettings = JobSettings()

@@ -19,6 +19,8 @@ _SERVICE_VARIABLE = re.compile(r"_(SERVICE_HOST|SERVICE_PORT\w*|PORT|PORT_\d+_\w
 
 
 class Entry(NamedTuple):
+    """One setting as it was given: its dotted name, its value, and where that came from."""
+
     name: str
     value: Any
     origin: str

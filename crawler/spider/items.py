@@ -17,6 +17,8 @@ from crawler.web.fingerprints import digest
 
 
 class Item(NamedTuple):
+    """An item that is ready to be stored: its JSON, its key for deduplication, and its fields."""
+
     data: bytes
     """One JSON object, on one line, with no line ending."""
     key: bytes | None

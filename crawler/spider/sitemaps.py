@@ -25,6 +25,8 @@ _DEFAULT_LIMITS = LimitSettings()
 
 @dataclass
 class Sitemap:
+    """What was read from one sitemap."""
+
     is_index: bool = False
     """Whether the entries are further sitemaps, and not pages."""
     entries: list[dict[str, Any]] = field(default_factory=list)

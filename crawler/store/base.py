@@ -10,6 +10,8 @@ FORMAT = 1
 
 
 class StoreInfo(NamedTuple):
+    """What a store says of itself, for `status` and the monitor."""
+
     kind: str
     memory: int
     """Bytes in use: Redis's memory, or the size of the SQLite file."""
@@ -17,6 +19,8 @@ class StoreInfo(NamedTuple):
 
 
 class Store(Protocol):
+    """The shared state of a cluster: its jobs and its pools, by name."""
+
     label: str
     """Where the store is, without a password."""
 

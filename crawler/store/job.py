@@ -25,12 +25,16 @@ BOUND = "+"
 
 
 class End(IntEnum):
+    """How a claim ends: its request is done, has failed for good, or goes back in the queue."""
+
     DONE = 0
     FAILED = 1
     AGAIN = 2
 
 
 class Receipt(IntEnum):
+    """The store's answer to one commit. It refuses one whose claim is no longer held."""
+
     REFUSED = 0
     ACCEPTED = 1
     SESSION_IDLE = 2
@@ -83,7 +87,7 @@ class Commit(NamedTuple):
 
 @dataclass(slots=True)
 class JobBatch:
-    """One round trip. Sending the same `seq` again changes nothing and gives the same reply."""
+    """What a member sends its job in one round trip. The same `seq` again changes nothing, and gets the same reply."""
 
     uid: str
     member: str
@@ -109,6 +113,8 @@ class JobBatch:
 
 
 class JobReply(NamedTuple):
+    """The store's answer to a `JobBatch`: a receipt for each commit, new claims, and how the job stands."""
+
     now: int
     state: State | Literal["gone"]
     rolled_back: bool
@@ -134,6 +140,8 @@ class JobReply(NamedTuple):
 
 
 class JobState(NamedTuple):
+    """A job at one moment: its state, times, counts and members."""
+
     name: str
     uid: str
     info: bytes
@@ -177,6 +185,8 @@ class Parcel(NamedTuple):
 
 
 class Job(Protocol):
+    """One job in a store. A working process mostly calls `exchange` and `beat`, and an exporter `take`."""
+
     name: str
 
     async def create(self, uid: str, info: bytes) -> bool:

@@ -1,7 +1,7 @@
-"""The contract for one pool: leases, pace, members, and a board of notes that every member copies.
+"""The contract for one pool: leases, pace, members, and the notes that every member copies.
 
-The store knows nothing of bans, tiers or sessions. They are notes; each reply carries the notes that
-changed, so a member judges the leases in that reply by what was true when they were granted.
+The store knows nothing of bans, tiers or sessions. They are notes; each reply carries the notes that changed, so a
+member judges the leases in that reply by what was true when they were granted.
 
 Times are whole milliseconds on the store's clock.
 """
@@ -24,6 +24,8 @@ DEPARTED = 86_400_000
 
 
 class Note(NamedTuple):
+    """A small record that a pool's members share. The store does not look into its value."""
+
     key: str
     version: int
     expires: int
@@ -32,6 +34,8 @@ class Note(NamedTuple):
 
 
 class Write(NamedTuple):
+    """A request to set a note for `ttl`, or with an empty value to delete it."""
+
     key: str
     value: bytes
     ttl: int
@@ -40,7 +44,7 @@ class Write(NamedTuple):
 
 
 class Want(NamedTuple):
-    """Lease up to `limit` of `exits`, in order. With no exits, it asks only for admission to the site."""
+    """A request for up to `limit` of `exits`, in order. With no exits, it asks only for admission to the site."""
 
     site: str
     limit: int
@@ -53,6 +57,8 @@ class Want(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """The store's answer to one `Want`."""
+
     granted: list[tuple[str, int]]
     """Each exit, and when it may send."""
     refused: list[tuple[str, int]]
@@ -62,6 +68,8 @@ class Answer(NamedTuple):
 
 
 class Release(NamedTuple):
+    """The end of a lease. The exit may not send to `site` again for `rest` milliseconds."""
+
     exit: str
     token: int
     """The `seq` of the batch that was granted the lease."""
@@ -70,7 +78,7 @@ class Release(NamedTuple):
 
 
 class Booking(NamedTuple):
-    """Reserve consecutive moments at which to send to a site."""
+    """A request for consecutive moments at which to send to a site."""
 
     site: str
     slots: int
@@ -79,7 +87,7 @@ class Booking(NamedTuple):
 
 @dataclass(slots=True)
 class PoolBatch:
-    """One round trip. Sending the same `seq` again changes nothing and gives the same reply."""
+    """What a member sends its pool in one round trip. The same `seq` again changes nothing, and gets the same reply."""
 
     member: str
     seq: int
@@ -94,6 +102,8 @@ class PoolBatch:
 
 
 class PoolReply(NamedTuple):
+    """The store's answer to a `PoolBatch`: a result for each write, want and booking, and the changed notes."""
+
     now: int
     rolled_back: bool
     """The store has forgotten earlier batches of this member, and has ended its leases."""
@@ -110,6 +120,8 @@ class PoolReply(NamedTuple):
 
 
 class PoolState(NamedTuple):
+    """A pool at one moment: its members, its leases, and each exit's latest results."""
+
     now: int
     members: dict[str, int]
     leases: dict[str, tuple[str, str]]
@@ -118,6 +130,8 @@ class PoolState(NamedTuple):
 
 
 class Pool(Protocol):
+    """One pool in a store. A broker mostly calls `exchange` and `beat`."""
+
     name: str
 
     async def beat(self, member: str, until: int) -> int:

@@ -1,4 +1,8 @@
-"""One request, or one raw tunnel, through one exit. Nothing here retries, follows a redirect or keeps a cookie."""
+"""One request, or one raw tunnel, through one exit. Nothing here retries, follows a redirect or keeps a cookie.
+
+A new transport implements `Transport` (`base.py`), and the setting `engine.transport` names it. `open_transport` makes
+the choice, and `client.py` is the default. Rendered pages go to `browser/` instead.
+"""
 
 from crawler.settings.schema import Settings
 from crawler.transport.addresses import is_private_host

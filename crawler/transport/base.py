@@ -1,4 +1,4 @@
-"""What the engine expects of a transport, and the errors that one may raise."""
+"""What the downloader expects of a transport, and the errors that one may raise."""
 
 from typing import Literal, Protocol
 
@@ -35,7 +35,10 @@ class FetchError(CrawlerError):
 
 
 class Transport(Protocol):
-    """Fetches one request through one exit. It follows no redirect, keeps no cookie and never retries."""
+    """What a user's transport implements: it fetches one request through one exit.
+
+    It follows no redirect, keeps no cookie and never retries. `custom.py` makes a `PacedTransport` of it.
+    """
 
     async def fetch(self, request: Request, proxy: Proxy | None) -> Response: ...
 
@@ -63,7 +66,10 @@ class Trip(Protocol):
 
 
 class PacedTransport(Protocol):
-    """A transport that connects first and then waits for its turn, so that requests leave at the right pace."""
+    """What the downloader calls, and the built-in transports implement.
+
+    It connects first and then waits for its turn, so that requests leave at the right pace.
+    """
 
     exact: bool
     """Whether the request leaves the moment that `trip.clear()` returns, with no handshake still to come."""

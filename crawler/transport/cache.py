@@ -15,6 +15,8 @@ from crawler.web import Request, Response
 
 
 class _Entry(Struct, array_like=True):
+    """One response, as its file in the cache holds it."""
+
     url: str
     status: int
     headers: list[tuple[bytes, bytes]]
@@ -24,7 +26,7 @@ class _Entry(Struct, array_like=True):
 
 
 class HttpCache:
-    """One file per request, written atomically, so that processes can share the folder."""
+    """The cache of responses. Each is a file, written atomically, so that processes can share the folder."""
 
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.engine.state_path / "cache"

@@ -1,4 +1,4 @@
-"""Loads a user's own `Transport`, and adapts it to the form that the engine drives."""
+"""Loads a user's own `Transport`, and adapts it to the `PacedTransport` that the downloader calls."""
 
 import asyncio
 import importlib

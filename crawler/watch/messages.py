@@ -18,6 +18,8 @@ _ORDER = ("cheaper", "changed", "new", "back", "gone")
 
 
 class Message(Struct):
+    """What is sent to the `--notify` services about one job."""
+
     title: str
     lead: str
     """The first paragraph. For changes, it counts them all, however many are listed."""

@@ -22,6 +22,8 @@ from crawler.web.request import Callback, Request
 
 
 class _HasUrl(Protocol):
+    """Anything with a `url`, such as a link from `LinkExtractor`."""
+
     url: str
 
 

@@ -71,7 +71,7 @@ class Ending:
             log.info("With no -o history:FILE, the message tells only of a failed check or of giving up")
 
     async def interrupted(self, summary: Summary) -> Summary:
-        """For a run that ends before its job, or before its ending."""
+        """The summary of a run that stops before its job has been concluded. If it gave up, a message says so."""
         if summary.state == "stopped" and summary.reason:
             await self._messenger.give_up(self._job, summary.reason)
         stopped = "Nothing is marked as gone, because the run was stopped. Its changes count once it has finished."
@@ -106,7 +106,7 @@ class Ending:
         return summary
 
     def _warn_of_unknown_fields(self, state: JobState) -> None:
-        """A misspelt name would otherwise look like prices that never change."""
+        """Warn of a misspelt name in `history.fields`, which would look like prices that never change."""
         seen = by_name(state.counters, "field")
         if seen and (unknown := [name for name in self._settings.history.fields if name not in seen]):
             log.warning("history.fields names a field that no item has", unknown=some(unknown), known=some([*seen], 20))
@@ -116,7 +116,10 @@ class Ending:
             await self._notes.put(f"duty {duty}", True)
 
     async def _leave_message(self, state: JobState, summary: Summary, runs: list[Run], has_history: bool) -> None:
-        """Only a run that has the history knows the changes. One without it waits a while for that one's note."""
+        """Compose the job's message, and store it in the job.
+
+        Only a run that has the history knows the changes. A run without it waits a while for that run's message.
+        """
         subject, message = self._spider.name, None
 
         async def is_left() -> bool:
@@ -146,7 +149,7 @@ class Ending:
         errors: list[Exception] = []
 
         async def all_delivered() -> bool:
-            """Also to the outputs and histories of other hosts."""
+            """Whether every output and history has all the items, those of other hosts included."""
             state, duties = await self._job.read(), await self._notes.duties()
             return not (state and any(state.undelivered.values())) and all(
                 duties[one] for one in filter(is_history, duties)
@@ -165,7 +168,7 @@ class Ending:
         return errors[0] if errors else None
 
     async def _wait_for(self, reached: Callable[[], Awaitable[bool]]) -> bool:
-        """For something that another host has to do. It may be dead, so not for longer than a lease."""
+        """Wait for another host to do something, and say whether it has. It may be dead, so the wait is limited."""
         with suppress(TimeoutError):
             async with asyncio.timeout(self._settings.cluster.lease_ttl):
                 while not await reached():

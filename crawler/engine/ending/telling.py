@@ -21,7 +21,7 @@ log = get_logger()
 
 
 class Messenger:
-    """Raises UsageError at once if a `--notify` URL cannot work."""
+    """Sends a job's message to the `--notify` services. Raises UsageError at once if a URL cannot work."""
 
     def __init__(self, subject: str, settings: Settings) -> None:
         self._subject, self._settings = subject, settings

@@ -28,7 +28,7 @@ log = get_logger()
 
 
 def _workable(entries: list[Entry]) -> list[Entry]:
-    """Sessions wait for Redis: their exits and cookies are the cluster's."""
+    """The requests that can be fetched without Redis. A session's cannot: its exit and cookies are shared."""
     return [entry for entry in entries if not entry.session]
 
 

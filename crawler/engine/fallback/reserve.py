@@ -30,7 +30,10 @@ class Reserve:
         self._frontier, self._broker, self._stats = frontier, broker, stats
 
     def follow(self, commit: Commit) -> None:
-        """Until the next restocking, nobody else knows a page's new requests, and they may be all that the job has."""
+        """Drop a committed request from the reserve. If few are left, add the new requests that its page gave.
+
+        Until the next restocking nobody else knows those, and they may be all that the job has.
+        """
         self.entries.pop(commit.id, None)
         if len(self.entries) < _LEAST:
             self.entries.update((entry.id, entry) for entry in commit.entries)

@@ -66,7 +66,7 @@ async def find_job(store: Store, name: str) -> tuple[Job, JobState]:
 
 
 async def earlier_jobs(store: Store, state: JobState) -> list[JobState]:
-    """Those of the same spider and arguments that were created before this one, the latest first."""
+    """The jobs of the same spider and arguments that were created before this one, the latest first."""
     family = info_of(state).family
     states = [one for name in await store.jobs() if (one := await store.job(name).read())]
     earlier = [one for one in states if one.created < state.created and family and info_of(one).family == family]
@@ -74,7 +74,7 @@ async def earlier_jobs(store: Store, state: JobState) -> list[JobState]:
 
 
 async def free_exits(store: Store, state: JobState) -> None:
-    """For a job that is ended or left behind, which may have no process to end its sessions."""
+    """Free the exits of a job's sessions. A job that is ended or abandoned may have no process to do that."""
     await end_sessions(store.pool(info_of(state).pool), state.uid)
 
 

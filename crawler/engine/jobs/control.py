@@ -97,7 +97,7 @@ async def change_state(job: Job, state: State) -> None:
 
 
 async def wind_up(store: Store, job: Job, state: JobState, keep: float) -> None:
-    """What a cancelled job's last process would do; there may be none."""
+    """Free a cancelled job's exits and let its data expire, since it may have no process left to do so."""
     await free_exits(store, state)
     await job.retire(int(keep * 1000))
 

@@ -22,7 +22,7 @@ log = get_logger()
 
 
 def place_of(target: str, output: Output) -> str:
-    """What a target is on this host, for a job to remember that it is to be emptied."""
+    """A name for a target that includes its host. By it, a job remembers which targets are to be emptied."""
     return output.label if "://" in target else f"{host_realm()} {os.path.realpath(target)}"
 
 

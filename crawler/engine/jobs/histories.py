@@ -54,7 +54,7 @@ async def start_run(history: HistoryOutput, job: Job, state: JobState) -> None:
 
 
 async def finish_run(history: HistoryOutput, state: JobState, settings: Settings, failed_checks: list[str]) -> Run:
-    """For a job that is over."""
+    """End the history's run of a job that is over."""
     names = ", ".join(failure.partition(":")[0] for failure in failed_checks)
     outcome = Outcome(timestamp(state.finished / 1000), state.items, _cut_short(state, settings), _doubt(state), names)
     return await with_lock(history, partial(history.finish, state.uid, state.name, outcome))
@@ -75,6 +75,6 @@ def _doubt(state: JobState) -> str:
 
 
 def _call(method: Callable[[Any], Any], fields: dict[str, Any]) -> Any:
-    """It runs in an output's thread, which has no loop of its own."""
+    """Call the spider's `item_key`, sync or async. This runs in an output's thread, which has no event loop."""
     key = method(_StoredItem(fields))
     return asyncio.run(key) if inspect.iscoroutine(key) else key

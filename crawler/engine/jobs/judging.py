@@ -26,7 +26,7 @@ async def judge(store: Store, state: JobState, histories: list[HistoryOutput]) -
 
 
 async def _previous_size(store: Store, state: JobState, histories: list[HistoryOutput]) -> int | None:
-    """Of the last job that ran to its end and passed. A history remembers it even if the store has been lost."""
+    """The items of the last job that finished and passed. A history knows that even if the store was lost."""
     for earlier in await earlier_jobs(store, state):
         if earlier.state == "done" and not await EndingNotes(store.job(earlier.name)).failed_checks(earlier):
             return earlier.items

@@ -51,7 +51,7 @@ async def round_name(
 
 
 async def _goes_on(store: Store, state: JobState, settings: Settings) -> bool:
-    """A round that was interrupted is resumed; one that gave up is not, lest it hold up all that follow."""
+    """Whether an unfinished round is to be resumed. One that gave up is not, or it would hold up all that follow."""
     if state.live_members:
         return True
     gave_up = await EndingNotes(store.job(state.name)).get(GAVE_UP)

@@ -75,6 +75,6 @@ class ItemReader:
             self._reading_ended.set()
 
     async def _others_hold_a_batch(self, launch: Launch) -> bool:
-        """Such a reader will acknowledge it, or lose it to this one."""
+        """Whether the job is over, but another reader has items that it has not acknowledged."""
         state = None if self._failed else await persist(launch.job.read)
         return bool(state and state.over and state.undelivered.get(_OUTPUT))

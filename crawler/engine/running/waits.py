@@ -18,13 +18,13 @@ _TIE = 0.12
 
 
 class Waits:
-    """Asked about once a second."""
+    """Works out what this process's requests are waiting for, site by site. It is asked about once a second."""
 
     def __init__(self) -> None:
         self._limits: dict[str, SteadyLimits] = {}
 
     def of(self, downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
-        """Those of the most telling few sites. `no_exit` is what the pool last lacked, and when."""
+        """The waits of a few sites, stopped ones first. `no_exit` is what the pool last lacked, and when."""
         broker, now = downloader.broker, downloader.broker.clock.now()
         waits = _stoppages(downloader, no_exit)[:_MOST]
         told = {wait.site for wait in waits}
@@ -62,7 +62,7 @@ def unanswered(broker: Broker) -> list[Unanswered]:
 
 
 def _stoppages(downloader: Downloader, no_exit: tuple[str, float]) -> list[Wait]:
-    """What lets nothing through at all."""
+    """The waits that stop a site altogether: for robots.txt, for a missing kind of exit, or in a pause."""
     now = downloader.broker.clock.now()
     waits = [
         Wait("robots", site, why, until) for site, why, until in islice(downloader.robots.troubles.values(), _MOST)
@@ -87,7 +87,7 @@ def _is_tie(broker: Broker, queue: WaitQueue) -> bool:
 
 
 def _is_usable(broker: Broker, exit: Exit, site: str, now: int) -> bool:
-    """A dead proxy whose cooldown is over may be tried, but is not yet of use."""
+    """Whether the exit can serve the site now. A dead proxy cannot, even if it is due to be tried again."""
     return broker.access.cooling_until(exit, site) <= now and not broker.replica.dead.get(exit.id)
 
 

@@ -1,1 +1,1 @@
-"""A worker at work on one job: claiming requests, visiting them, and committing what comes of that."""
+"""A worker at work on one job: claiming requests, downloading them, calling back, and committing the results."""

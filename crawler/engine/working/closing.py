@@ -13,7 +13,7 @@ _MARGIN = 10.0
 
 
 class Closing:
-    """Once `asked`, the process winds down as for a clean stop, keeping the pages in hand. Then the job ends."""
+    """Carries out a `CloseSpider`. The process winds down as for a clean stop, and then ends the job."""
 
     def __init__(self, frontier: Frontier, settings: Settings) -> None:
         self.asked = asyncio.Event()

@@ -41,7 +41,10 @@ class FileFolder:
 
 
 def _is_page_in_place_of(path: Path, response: Response) -> bool:
-    """A block page that the detector does not know is still plainly no photo."""
+    """Whether the answer is a page or a message, where the path calls for another kind of file.
+
+    This catches the block pages that the detector does not know.
+    """
     expected, start = mimetypes.guess_type(path.name)[0] or "", response.body[:1024]
     if "html" in expected:
         return False

@@ -31,7 +31,7 @@ def job_gone(job: Job) -> CrawlerError:
 
 
 class Known:
-    """Ids that the job is sure to have, so that links seen again and again need not travel."""
+    """Ids of requests that the job is sure to have. Links that are seen again are then not sent to the store."""
 
     def __init__(self) -> None:
         self._new: set[bytes] = set()

@@ -32,9 +32,10 @@ Backlog = Callable[[str | None, str | None], int]
 
 
 def lane_of(need: Need, request: Request) -> str:
-    """Part of the stored format. The store adds `BOUND` at the end, once a session has a state.
+    """The name of a request's lane. It is part of the stored format.
 
-    Pages that wait for a browser queue apart, and those of `auto` by callback, since only some callbacks' may need it.
+    The store adds `BOUND` at the end, once a session has a state. Pages that need a browser have lanes of their own.
+    Those with `render="auto"` have one for each callback, since only some callbacks' pages may need it.
     """
     browser = "" if not request.render else "r" if request.render is True else f"r:{callback_name(request)}"
     return f"{need.tier or ''}|{need.country or ''}|{'s' * need.session}|{need.site}|{browser}"
@@ -95,11 +96,11 @@ class Ticket(Listener):
             self._lanes.move(self, None)
 
     def hand_back(self) -> None:
-        """It could not be served here, so this process leaves its lane to the others for a moment."""
+        """The request cannot be served here now. This process leaves its lane to the others for a moment."""
         self._lanes.pause(self.lane)
 
     def leave_to_others(self, why: str) -> None:
-        """This process can never serve its lane."""
+        """Stop claiming from this request's lane, which this process can never serve."""
         self._lanes.shun(self.lane, why)
 
     def close(self) -> None:
@@ -183,7 +184,7 @@ class Lanes:
             self._on_room()
 
     def _wanted(self, lane: Lane) -> int:
-        """A lane that flows may double its load with each batch; one that is stalled only keeps a few at hand."""
+        """How many more to claim. A lane that flows may double its load each batch; a stalled one keeps only a few."""
         if lane.name.endswith(BOUND):
             # Each of these waits for an exit of its own.
             return 2 * self._concurrency - lane.stalled - lane.fresh

@@ -12,9 +12,10 @@ _STRIKES = 2
 
 
 def outlasting(claim: Claim, commit: Commit) -> Commit:
-    """A suspect's commit holds even if its claim has lapsed, as long as nobody has ended the request.
+    """The commit, changed for a suspect so that it holds even if its claim has lapsed.
 
-    A callback that keeps the GIL for longer than a lease silences its process every time, and would never end.
+    A callback that keeps the GIL for longer than a lease loses its claim every time, and would never end. The commit is
+    still refused if another process has ended the request.
     """
     if claim.crashes >= _SUSPECT_AFTER and not claim.session and commit.end != End.AGAIN:
         return commit._replace(token=0)

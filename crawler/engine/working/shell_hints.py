@@ -14,7 +14,7 @@ log = get_logger()
 
 
 class ShellHints:
-    """Speaks once for each callback."""
+    """Warns, once for each callback, that its pages are empty without a browser."""
 
     def __init__(self) -> None:
         self._barren: Counter[str] = Counter()

@@ -7,7 +7,10 @@ _REMEMBERED = 20_000
 
 
 class TwinWatch:
-    """Warns once, since such a request's callback never runs and its items are silently missing."""
+    """Warns, once, of a request that is dropped as a duplicate although its `cb_kwargs` differ.
+
+    Its callback never runs, so its items would be missing with no sign of it.
+    """
 
     def __init__(self) -> None:
         self._arguments: dict[bytes, int] = {}

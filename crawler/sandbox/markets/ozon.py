@@ -24,6 +24,8 @@ CITY = "Москва"
 
 
 class Widget(NamedTuple):
+    """One block of a page in Ozon's API, with the data that it shows."""
+
     name: str
     state: dict[str, Any]
     role: str = ""

@@ -13,6 +13,8 @@ _NEARLY_FULL = 0.9
 
 
 class RedisStore:
+    """A `Store` in Redis."""
+
     def __init__(self, settings: RedisSettings) -> None:
         self._link = Link(settings)
         self._namespace = settings.namespace

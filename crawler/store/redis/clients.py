@@ -30,7 +30,7 @@ _MANY_HOSTS_OPTIONS: dict[str, Callable[[str], Any]] = {
 
 
 class Clients(NamedTuple):
-    """What a URL stands for."""
+    """The redis-py client that a URL leads to, with its Sentinel or its Cluster's servers."""
 
     client: Any
     sentinel: Any = None

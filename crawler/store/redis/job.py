@@ -34,6 +34,8 @@ def _lines(texts: list[bytes]) -> list[bytes]:
 
 
 class RedisJob:
+    """A `Job` in Redis. Its transitions are the scripts in `lua/`."""
+
     def __init__(self, link: Link, namespace: str, name: str) -> None:
         self.name = name
         self._link = link

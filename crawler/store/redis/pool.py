@@ -31,6 +31,8 @@ def _timed(rows: list[tuple[bytes, int]]) -> list[tuple[str, int]]:
 
 
 class RedisPool:
+    """A `Pool` in Redis. Its transitions are the scripts in `lua/`."""
+
     def __init__(self, link: Link, namespace: str, name: str) -> None:
         self.name = name
         self._link = link

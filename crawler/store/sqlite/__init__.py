@@ -15,6 +15,8 @@ from crawler.store.sqlite.replies import Replies
 
 
 class SqliteStore:
+    """A `Store` in one SQLite file, or in memory."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._job_replies = Replies[JobReply]()

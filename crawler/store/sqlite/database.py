@@ -37,6 +37,8 @@ def wall_clock() -> int:
 
 
 class Database:
+    """The connection to the embedded store. It runs each piece of work as one transaction."""
+
     def __init__(self, path: Path | None, clock: Callable[[], int]) -> None:
         self._clock = clock
         self.label = f"the embedded store {path or 'in memory'}"

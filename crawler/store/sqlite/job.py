@@ -20,6 +20,8 @@ _QUICKEST_POLL, _SLOWEST_POLL = 0.02, 0.5
 
 
 class SqliteJob:
+    """A `Job` in SQLite. Its transitions are in `frontier.py` and `log.py`."""
+
     def __init__(self, database: Database, name: str, replies: Replies[JobReply]) -> None:
         self.name = name
         self._database = database

@@ -21,6 +21,8 @@ from crawler.store.sqlite.database import Connection
 
 
 class Exchange:
+    """Applies one `PoolBatch` to the tables, and builds its reply."""
+
     def __init__(self, db: Connection, now: int, pool: str, batch: PoolBatch) -> None:
         self.run, self.now, self.pool, self.batch = db.execute, now, pool, batch
         self._lifetimes: dict[str, int] = {}

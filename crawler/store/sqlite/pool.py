@@ -9,6 +9,8 @@ _SWEEP_EVERY = 10_000
 
 
 class SqlitePool:
+    """A `Pool` in SQLite. Its transitions are in `leases.py`."""
+
     def __init__(self, database: Database, name: str, replies: Replies[PoolReply]) -> None:
         self.name = name
         self._database = database

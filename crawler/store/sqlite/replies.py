@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class Replies(Generic[T]):
-    """Kept in memory: a member lives in one process, and no reply is lost between SQLite and its caller."""
+    """Each member's last reply. Memory will do: a member lives in one process, and SQLite loses no reply."""
 
     def __init__(self) -> None:
         self._last: dict[Hashable, tuple[int, T]] = {}

@@ -33,7 +33,7 @@ _WANTS_PASSWORD = "net::ERR_INVALID_AUTH_CREDENTIALS"
 
 
 class PageLoad:
-    """Whatever ends the page first decides: its being read, a redirect, an error, a crash or the deadline."""
+    """Loads one page. It ends when the page is read, or at a redirect, an error, a crash or the deadline."""
 
     def __init__(
         self,

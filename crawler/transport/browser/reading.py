@@ -37,7 +37,7 @@ _READ = """(() => {
 
 
 class Reader:
-    """Waits on one page."""
+    """Waits until one page is ready, and makes a response of it."""
 
     def __init__(
         self, cdp: CDPSession, navigation: Navigation, traffic: Traffic, visit: Visit, settings: Settings

@@ -137,7 +137,7 @@ class Route:
 
 
 class Relay:
-    """Listens for as long as its tab lives. With no route, it hangs up on everyone."""
+    """One tab's proxy on loopback. It listens for as long as the tab lives, and with no route hangs up on everyone."""
 
     def __init__(self) -> None:
         self._route: Route | None = None

@@ -34,7 +34,7 @@ class Owner(NamedTuple):
 
 
 class Tab:
-    """Using a tab again costs half the CPU of opening one, and its cache saves paid traffic."""
+    """A tab that shows page after page. That costs half the CPU of a new one, and its cache saves paid traffic."""
 
     context: BrowserContext
     page: Page

@@ -23,7 +23,7 @@ _STARTS = 2
 
 
 class Tabs:
-    """There are never more than `browser.pages` of them, provided that no more pages are asked for at once."""
+    """The browser's open tabs. There are at most `browser.pages`, provided that no more pages are asked for at once."""
 
     def __init__(self, settings: Settings, executable: str | None) -> None:
         self._settings, self._executable = settings, executable

@@ -19,7 +19,7 @@ _BODY_SECONDS = 3.0
 
 
 class Traffic:
-    """Its methods take the events of one page."""
+    """The requests that one page has made. Its methods take the browser's events."""
 
     def __init__(self, request: Request, limits: LimitSettings) -> None:
         self.changed = asyncio.Event()
