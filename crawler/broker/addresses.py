@@ -16,7 +16,10 @@ _NOTICE = 1.2
 
 
 async def learn_ips(broker: Broker, seen: dict[Exit, str], settings: Settings) -> None:
-    """Gateways have no IP of their own, and an `exit_ip=` in a list is the user's word: those are left alone."""
+    """Record the IPs that exits were seen to have, and move their bans to the new keys.
+
+    Gateways have no IP of their own, and an `exit_ip=` in a list is the user's word: those are left alone.
+    """
     moves = {exit: ip for exit, ip in seen.items() if not (exit.replaceable or exit.proxy.exit_ip or exit.key == ip)}
     if not moves:
         return
@@ -35,7 +38,7 @@ async def learn_ips(broker: Broker, seen: dict[Exit, str], settings: Settings) -
 
 
 async def _quieten(broker: Broker, moves: dict[Exit, str], settings: Settings) -> None:
-    """A new key has no lease and no pace, so wait until the old ones have none either."""
+    """Keep the exits out of use until their leases and intervals have ended, since a new key starts with neither."""
     paces = (pace for _, pace in broker.replica.paces.items())
     interval = max((wish * pace.slowdown for pace in paces for wish, _ in pace.demands.values()), default=0) / 1000
     deadline, keys = monotonic() + 2 * settings.engine.timeout, {exit.key for exit in moves}

@@ -126,7 +126,10 @@ def exits_of(exits: Exits, ids: set[str]) -> list[Exit]:
 
 
 def own_exits(exits: Exits, ids: set[str], settings: Settings) -> list[Exit]:
-    """Without those of other fixed shards, which a host that shares no leases with this one may be using."""
+    """The exits of some proxies that are in this host's fixed shard, if it has one.
+
+    Those of other shards may be in use by a host that shares no leases with this one.
+    """
     strategy, shard = settings.proxies.strategy, settings.proxies.shard
     return [exit for exit in exits_of(exits, ids) if not shard or exit.key in exits.shard(strategy, shard)]
 

@@ -80,7 +80,10 @@ class Cooldowns:
                 self._replica.bans.put(key, None, 0)
 
     def session_lost(self, exit: Exit, site: str, url: str, exits: Exits) -> None:
-        """A session cannot try a page through another exit. If one URL loses three of them, it is the URL's fault."""
+        """Note that a URL has cost a session its exit. Once it has cost three, their exits are pardoned.
+
+        A session cannot try a page through another exit, so this is the only way to see that the URL is at fault.
+        """
         table, key = self._replica.refusals, f"{scatter(url):x}"
         table.update(key, lambda old: tuple(dict.fromkeys([*(old or ()), exit.id]))[-_SESSIONS_TO_DOUBT:], _MEMORY)
         if len(ids := table.get(key) or ()) >= _SESSIONS_TO_DOUBT:

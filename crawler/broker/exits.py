@@ -82,7 +82,7 @@ async def put_source(pool: Pool, name: str, listing: bytes | None) -> None:
 
 @lru_cache(maxsize=1024)
 def _with_domains(names: tuple[str, ...]) -> tuple[str, ...]:
-    """A list may name a host, such as `www.shop.example`, for its site."""
+    """The names, and the site of each. A list may give a host, such as `www.shop.example`, for its site."""
     return (*names, *map(site_of, names))
 
 
@@ -135,7 +135,7 @@ class Exits:
         return wanted.admits(exit.proxy) and self.serves(exit, site)
 
     def suitable(self, site: str, wanted: Wanted) -> list[Exit]:
-        """Sites that no exit names get one and the same list."""
+        """The exits that fit. All sites that no exit names share one list object."""
         kind = (site if site in self._named else "", wanted)
         if kind not in self._suitable:
             self._suitable[kind] = [exit for exit in self.all if self.fits(exit, site, wanted)]

@@ -18,7 +18,10 @@ _FENCE_GRACE = 2000
 
 
 def fence_end(member: Member, silent_since: int) -> int:
-    """A silent member waits one `ttl` for others' leases, works for its window, and has another to stop."""
+    """When a silent member's share is free again.
+
+    The member waits one `ttl` for others' leases, works for its window, and has another `ttl` to stop.
+    """
     return silent_since + (2 * member.ttl + member.window + _FENCE_GRACE if member.window else 0)
 
 

@@ -38,7 +38,7 @@ class NamedSessions:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def exit_of(self, name: str) -> Exit | None:
-        """As far as this process has heard."""
+        """The session's exit, as far as this process has heard."""
         note = self._notes.get(name)
         return self._broker.access.exits.by_id.get(note.exit) if note else None
 

@@ -126,16 +126,16 @@ class Picker:
         return min(map(self._first, (self._warm, self._cold, self._spare))) if self._free else inf
 
     def put_back(self, exit: Exit, due: int) -> None:
-        """It was not tried, or is only pausing."""
+        """Return an exit that was not tried, or is only pausing, to be picked from `due` on."""
         self._push(self._warm if exit in self._stints else self._cold, exit, due)
 
     def set_aside(self, exit: Exit, until: int) -> None:
-        """It cannot be used until then, and is no longer warm."""
+        """Return an exit that cannot be used until then. It is no longer warm."""
         self._stints.pop(exit, None)
         self._push(self._cold, exit, until)
 
     def revive(self, exit: Exit, now: int) -> None:
-        """What kept the exit back may have ended."""
+        """Make an exit due now, since what kept it back may have ended."""
         if exit in self._tickets:
             self.put_back(exit, now)
 
@@ -160,7 +160,10 @@ class Picker:
             self._push(self._warm, exit, due)
 
     def _proves_slow(self, exit: Exit, latency: int) -> bool:
-        """The usual latency is the lower quartile of the latest."""
+        """Note a latency, and say whether the exit has now been slow several times in a row.
+
+        Slow is measured against the lower quartile of the latest latencies.
+        """
         latest, run = self._latencies, self._slow_runs.pop(exit, 0) + 1
         latest.append(latency)
         if latency <= _SLOW_BY or latency <= sorted(latest)[len(latest) // 4] * _SLOW + _SLOW_BY:

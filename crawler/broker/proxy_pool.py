@@ -42,7 +42,7 @@ def report_ban(broker: Broker, exit: Exit, site: str, reason: str, seconds: floa
 
 
 class Done:
-    """What a report returns. It has taken effect; awaiting it is allowed, and does nothing."""
+    """What `ban` and `fail` return. The report has taken effect; awaiting it is allowed, and does nothing."""
 
     def __await__(self) -> Generator[None, None, None]:
         yield from ()

@@ -18,12 +18,15 @@ def fit_token(exit: Exit, token: str) -> str:
 
 
 def new_token(exit: Exit) -> str:
-    """One that the vendor has not seen, so that its lifetime is all ahead."""
+    """A token that the vendor has not seen, so that its lifetime is all ahead."""
     return _digits(exit, token_hex(16))
 
 
 def _digits(exit: Exit, seed: str) -> str:
-    """Short tokens would collide by chance, and two slots share an IP. So the slot's number is part of each."""
+    """A token of digits, made from `seed`.
+
+    It ends in the slot's number if there is room. Short tokens would otherwise collide, and two slots share an IP.
+    """
     length = exit.proxy.session_length
     slot = exit.id.partition(".")[2].zfill(len(str(exit.proxy.slots - 1)))
     if length - len(slot) < _FEWEST_RANDOM_DIGITS:

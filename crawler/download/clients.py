@@ -138,7 +138,7 @@ class _ClientSession(Session):
         self._sessions.begin(self._name)
 
     def leave_exit(self) -> None:
-        """Unless a parallel request has moved the session already."""
+        """Take the session off its exit, unless a parallel request has moved it already."""
         if (exit := self._sessions.exit_of(self._name)) and exit.id == self._need.exit:
             self._sessions.end(self._name)
 

@@ -16,7 +16,11 @@ from crawler.web import Request
 
 
 class DownloadChain(Chain):
-    """The caller and robots.txt must allow each hop, its session holds, and an unproven exit gets a short timeout."""
+    """The chain for a caller's request.
+
+    It checks each hop with the caller and with robots.txt, keeps a session on its exit, and gives an unproven exit a
+    short timeout.
+    """
 
     def __init__(
         self,

@@ -146,7 +146,10 @@ class Downloader:
         return await self._opinions.review(download, chain, response, miss, lambda need: self._chain(download, need))
 
     def _wants_proven_exit(self, download: Download, need: Need) -> bool:
-        """A retry does, unless it is only the first at a site that refuses by chance. So do a job's last pages."""
+        """Whether to prefer an exit that is known to work.
+
+        A retry does, unless it is only the first at a site that refuses by chance. So do a job's last pages.
+        """
         if download.session:
             return False
         if not download.state.failures:
@@ -192,7 +195,7 @@ class Downloader:
         return Done(response, result)
 
     def _accept(self, chain: DownloadChain, download: Download, response: Response, cache: bool = True) -> None:
-        """The site has answered, and no one has called it a refusal."""
+        """Record an answer that no one has called a refusal: count it, tell the policy, and cache it."""
         request, session, lease = download.request, download.session, chain.lease
         chain.count(response)
         if lease and response.status not in _RETRIED:
@@ -219,7 +222,10 @@ class Downloader:
         return download.state.step + 1 < len(tiers_of(download.request, self._hooks))
 
     def _tier_is_spent(self, need: Need) -> bool:
-        """Not while its refusals may yet prove an outage: the whole queue would move to the dearer tier."""
+        """Whether the tier has no usable exit left, so that the request should move up without trying it.
+
+        False while its refusals may yet prove an outage: the whole queue would move to the dearer tier.
+        """
         access = self.broker.access
         if access.is_direct(need.tier, need.country) or access.count_usable(need):
             return False
@@ -231,7 +237,7 @@ class Downloader:
         return Again(delay, moved_up=True)
 
     async def _lacking(self, chain: DownloadChain, download: Download, lacking: Lacking) -> Again | Fail:
-        """Several exits got the page without its `expect`, so none of them is to blame."""
+        """The next step for a page that several exits got without its `expect`. None of them is to blame."""
         assert chain.lease and download.request.expect
         download.response = lacking.response
         self._stats.keep_page(lacking.response, lacking.verdict.rule, lacking.verdict.reason, download.via)

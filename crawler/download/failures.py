@@ -33,7 +33,10 @@ def _route(exit: Exit | None) -> Route:
 
 
 class FailurePolicy:
-    """Told of every attempt's end. It keeps the cooldowns, the pace and each site's health in line with `policy/`."""
+    """Decides whose fault a failed attempt was, and what happens next, by the rules in `policy/`.
+
+    It is told of every attempt's end, and keeps the cooldowns, the pace and each site's health up to date.
+    """
 
     def __init__(
         self,

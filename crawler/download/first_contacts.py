@@ -38,12 +38,12 @@ class FirstContacts:
         return min(_LONGEST, max(_SHORTEST, _SLACK * sorted(self._timings)[len(self._timings) * 9 // 10]))
 
     def answered(self, site: str, seconds: float) -> None:
-        """Call this before the track record hears of it."""
+        """Note that a site has answered. Call this before the track record hears of it."""
         if not self._record.has_answered(site) and not self._silent.pop(site, False):
             self._timings.append(seconds)
 
     def timed_out(self, lease: Lease, reason: str) -> None:
-        """Through an exit that has never worked, that is not held against the site the first time."""
+        """Note that a first contact got no answer. If its exit has never worked, the site is forgiven once."""
         exit, doubted = lease.exit, lease.site in self._silent
         trusted = not exit or self._record.is_working(exit)
         if exit and not trusted:

@@ -109,7 +109,10 @@ class _Check:
         return probe
 
     def _settle(self) -> None:
-        """An error that may be the URL's is the proxy's only if the URL answered through another."""
+        """Tell the pool which proxies are dead, and which work.
+
+        An error that may be the URL's counts against a proxy only if the URL answered through another.
+        """
         cooldowns, dead = self._broker.cooldowns, self._broker.replica.dead
         answered = any(probe.result in ("ok", "refused") for probe in self._probes.values())
         for id, probe in self._probes.items():

@@ -48,7 +48,7 @@ class TrackRecord:
             self._runs[lease.exit.id] = self._runs.get(lease.exit.id, 0) + 1
 
     def served(self, lease: Lease, page: bool = True) -> None:
-        """It was no refusal. Sites seldom guard robots.txt, so only a `page` makes the exit warm."""
+        """Note an answer that was no refusal. Sites seldom guard robots.txt, so only a `page` makes the exit warm."""
         if lease.exit and (record := self._sites.get(lease.site)):
             record.exits.pop(lease.exit, None)
             record.exits[lease.exit] = lease.token if page else None
@@ -83,7 +83,7 @@ class TrackRecord:
         return _OVERDUE * max(self._sites[site].timings) if site in self._sites else 0
 
     def timeout(self, lease: Lease) -> float | None:
-        """A short one for an unproven exit. A proxy that is back from a rest may just be slow, and gets none."""
+        """A short timeout for an unproven exit, or None. A proxy back from a rest may just be slow, and gets none."""
         exit = lease.exit
         if (
             not exit

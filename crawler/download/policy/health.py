@@ -34,7 +34,7 @@ _LAYOUT_GRACE = 30_000
 
 
 def after_success(health: Health, now: int, expect: str | None) -> Health:
-    """The site served a page at `now`, which had its `expect`."""
+    """The site's health once it has served a page at `now`, which had its `expect`."""
     if health.proven and health.last > now:
         return health  # It came before the latest failure, and has only been judged since.
     misses = {selector: run for selector, run in health.misses.items() if selector != expect}
@@ -45,7 +45,7 @@ def after_success(health: Health, now: int, expect: str | None) -> Health:
 
 
 def after_setback(health: Health, setback: Setback, state: RetryState, known: Known, settings: Settings) -> Health:
-    """`state` is the request's, from before this attempt."""
+    """The site's health after a failed attempt. `state` is the request's, from before that attempt."""
     kind, now = setback.kind, setback.at
     sampled = not health.proven and kind in ("ban", "limit")
     if not (sampled or setback.left_tier or kind == "limit" or _speaks_of_the_site(health, setback, state, known)):
@@ -117,13 +117,13 @@ def _sampled(health: Health, setback: Setback, known: Known) -> Health:
 
 
 def after_miss(health: Health, expect: str, now: int) -> Health:
-    """One more URL's page lacks what was expected."""
+    """The site's health once one more URL's page has lacked its `expect`."""
     run = health.misses.get(expect) or Misses(0, now, now)
     return replace(health, misses=health.misses | {expect: Misses(run.pages + 1, run.since, now)})
 
 
 def after_many_misses(health: Health, expect: str, now: int, matched_before: bool) -> Health:
-    """No page has its `expect` any more."""
+    """The site's health once no page has its `expect` any more."""
     if not (run := health.misses.get(expect)):
         return health
     reason = f"{run.pages} pages in a row lack the expected {expect!r}, so its layout may have changed"

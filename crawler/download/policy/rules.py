@@ -40,7 +40,7 @@ class Penalty(NamedTuple):
 
 
 def penalty(setback: Setback, state: RetryState, known: Known, settings: Settings) -> Penalty | None:
-    """`state` is the request's, from before this attempt."""
+    """What to do to the exit, if anything. `state` is the request's, from before this attempt."""
     kind, route = setback.kind, setback.route
     if route == "direct" or (route == "rotating" and kind in (*REFUSALS, "limit")):
         return None
@@ -82,7 +82,7 @@ def _strike(setback: Setback, known: Known, settings: Settings) -> Penalty | Non
 
 
 def slows_the_pace(setback: Setback, state: RetryState, known: Known) -> bool:
-    """A 429 or a Retry-After does, unless it only repeats what this URL or this exit was told before."""
+    """Whether to slow the site's pace: for a 429 or a Retry-After, unless this URL or exit has had one before."""
     if setback.kind != "limit" or state.tries or (known.cooldown and known.cooldown.kind == "limit"):
         return False
     # From an exit that has never been served it may be about the tier, and the next tier's pace is fine.
