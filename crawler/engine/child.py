@@ -23,7 +23,7 @@ from crawler.engine.running.launch import launch
 from crawler.engine.running.loop import run_loop
 from crawler.engine.running.process import work
 from crawler.engine.running.stopping import Stopper, exit_later
-from crawler.engine.running.supervisor import Ending, Orders
+from crawler.engine.running.supervisor import ChildResult, Orders
 
 _STOPPED = 128 + signal.SIGTERM
 
@@ -67,14 +67,14 @@ async def _main(descriptor: int) -> int:
         return _STOPPED
     obeying = asyncio.create_task(_obey(reader, stopper))
     try:
-        ending = Ending(early=await _work(json.decode(line, type=Orders), stopper), status=stopper.status)
+        result = ChildResult(early=await _work(json.decode(line, type=Orders), stopper), status=stopper.status)
     except CrawlerError as error:
-        ending = Ending(error=str(error), status=error.exit_status)
+        result = ChildResult(error=str(error), status=error.exit_status)
     obeying.cancel()
     with suppress(OSError, RuntimeError):
-        writer.write(json.encode(ending) + b"\n")
+        writer.write(json.encode(result) + b"\n")
         await writer.drain()
-    return ending.status
+    return result.status
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from crawler.base.aio import first, patience, persist
 from crawler.base.errors import CrawlerError, StoreUnavailable, UsageError
 from crawler.broker import refresh_sources
 from crawler.engine.ending.ending import Ending, duties_of
-from crawler.engine.ending.telling import Messenger
+from crawler.engine.ending.messenger import Messenger
 from crawler.engine.jobs.summary import Summary, summarise
 from crawler.engine.running.launch import Launch, launch
 from crawler.engine.running.plan import Plan

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from crawler.base.aio import first
 from crawler.base.errors import CrawlerError, UsageError
 from crawler.base.logs import get_logger
-from crawler.engine.ending.telling import Messenger
+from crawler.engine.ending.messenger import Messenger
 from crawler.engine.jobs.rounds import NotDue, Round
 from crawler.engine.run import Result
 from crawler.engine.running.launch import Launch

@@ -11,7 +11,7 @@ from lxml import etree
 
 from crawler.html import css_syntax, nesting
 from crawler.html.document import BLOCKS, UNSEEN
-from crawler.html.xml_mending import mend
+from crawler.html.xml_repair import repair
 from crawler.html.xpath import evaluate
 
 # Libxml2 builds no deeper tree.
@@ -182,7 +182,7 @@ def _parse(text: str, max_nesting: int) -> Any:
         root = _read(text.strip(), recover=False)
     except etree.XMLSyntaxError:
         # What is left for libxml2 to recover from is a prefix that was never declared, or too deep a tree.
-        root = _read(mend(text), recover=True)
+        root = _read(repair(text), recover=True)
     if root is None:
         return etree.Element("root")
     if root.xpath(f"boolean({'/*' * (max_nesting + 1)})"):

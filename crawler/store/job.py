@@ -174,8 +174,8 @@ class JobState(NamedTuple):
         return sum(until > self.now for until in self.members.values())
 
 
-class Parcel(NamedTuple):
-    """A stretch of the item log that one reader is to write."""
+class ItemBatch(NamedTuple):
+    """A stretch of the item log that one reader is to write. The stores call it a parcel."""
 
     batch: int
     """0 when there is nothing to write."""
@@ -224,11 +224,11 @@ class Job(Protocol):
     async def swap_note(self, group: NoteGroup, key: str, old: bytes, new: bytes) -> bool:
         """Write `new` if the note is `old` (empty: absent). True if it is `new` afterwards."""
 
-    async def take(self, output: str, reader: str, size: int, steal_after: int = -1) -> Parcel:
-        """The reader's unacknowledged parcel; else one left for `steal_after`; else the next `size` bytes."""
+    async def take(self, output: str, reader: str, size: int, steal_after: int = -1) -> ItemBatch:
+        """The reader's unacknowledged batch; else one left for `steal_after`; else the next `size` bytes."""
 
     async def acknowledge(self, output: str, reader: str, batch: int, keep: int) -> None:
-        """End a parcel, and drop delivered items while the log is over `keep` bytes."""
+        """End a batch, and drop delivered items while the log is over `keep` bytes."""
 
     async def items(self, after: int, size: int) -> tuple[int, list[bytes]]:
         """About `size` bytes of the log from a position on, and the position after them."""

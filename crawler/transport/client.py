@@ -13,8 +13,8 @@ from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
 from crawler.transport.answers import Answer, NotHttp
 from crawler.transport.base import FetchError, Trip
-from crawler.transport.blame import describe, proxy_answer, wrong_protocol
 from crawler.transport.connection import Connection, Dropped
+from crawler.transport.errors import describe, proxy_answer, wrong_protocol
 from crawler.transport.idle import IdleConnections, idle_capacity
 from crawler.transport.messages import Origin, forwards, limits_for, split_url, write_request
 from crawler.transport.trips import unpaced_trip

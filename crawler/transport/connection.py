@@ -7,7 +7,7 @@ from typing import cast
 
 from crawler.transport.answers import Answer
 from crawler.transport.base import FetchError
-from crawler.transport.blame import describe
+from crawler.transport.errors import describe
 
 # A body that is still arriving at the timeout, in bytes a second below this, is not a slow proxy's doing.
 _TRICKLE_RATE = 2048

@@ -19,7 +19,7 @@ from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
 from crawler.transport.answers import too_large
 from crawler.transport.base import FetchError, Transport, Trip
-from crawler.transport.blame import proxy_answer, without_password
+from crawler.transport.errors import proxy_answer, without_password
 from crawler.transport.messages import forwards, limits_for, split_url
 from crawler.transport.trips import handing_on
 from crawler.web import Request, Response

@@ -8,7 +8,7 @@ from socksio import socks5 as socks
 from crawler.proxies import Proxy
 from crawler.transport.answers import NotHttp, read_head
 from crawler.transport.base import FetchError
-from crawler.transport.blame import authentication_failed, wrong_protocol
+from crawler.transport.errors import authentication_failed, wrong_protocol
 from crawler.transport.messages import proxy_login
 from crawler.transport.vendors import error_header
 

@@ -14,7 +14,7 @@ from crawler.proxies import Proxy
 from crawler.settings.schema import Settings
 from crawler.transport.addresses import Resolver, is_private_host, private_address_error
 from crawler.transport.base import Fault, FetchError
-from crawler.transport.blame import describe
+from crawler.transport.errors import describe
 from crawler.transport.handshakes import ask_for_tunnel
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from crawler.proxies import Proxy
-from crawler.transport.blame import without_password
+from crawler.transport.errors import without_password
 
 _RFC_9209_ERROR = re.compile(r";\s*error=\"?([a-z_]*)")
 _VENDOR_HEADERS = ("x-brd-err", "x-error-description", "zyte-error-type", "x-brd-")

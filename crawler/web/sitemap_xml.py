@@ -13,7 +13,7 @@ from typing import Any
 
 from crawler.base.errors import CrawlerError
 from crawler.html import nesting
-from crawler.html.xml_mending import resolve_references
+from crawler.html.xml_repair import resolve_references
 
 Entry = dict[str, Any]
 

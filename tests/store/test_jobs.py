@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from crawler.store.job import End, JobReply, JobState, Parcel, Receipt
+from crawler.store.job import End, ItemBatch, JobReply, JobState, Receipt
 from tests.support.stores import HOUR, LANE, Worker, commit, counts, entries, lines, logged, names, start_job
 
 
@@ -41,7 +41,7 @@ async def test_a_job_that_does_not_exist_answers_with_nothing_and_stays_absent(s
     assert await (await Worker(job, "first").live()).send(entries=entries("a")) == JobReply.gone()
     assert not await job.set_state("paused")
     assert not await job.swap_note("robots", "site", b"", b"rules")
-    assert await job.take("out", "reader", 100) == Parcel(0, [], 0)
+    assert await job.take("out", "reader", 100) == ItemBatch(0, [], 0)
     assert (await job.items(3, 100), await job.retry(), await job.failures()) == ((3, []), 0, [])
     await job.acknowledge("out", "reader", 1, 0)
     await job.retire(0)

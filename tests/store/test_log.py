@@ -2,7 +2,7 @@
 
 import pytest
 
-from crawler.store.job import Parcel
+from crawler.store.job import ItemBatch
 from tests.support.stores import lines, logged, start_job
 
 ALL = 10**9
@@ -37,7 +37,7 @@ async def test_each_output_gets_every_item_once(job):
     assert await deliver(job, "table") == "abcdef"
     assert (await job.read()).undelivered == {"csv": 2, "table": 0}
     assert await deliver(job, "csv") == "ef"
-    assert await job.take("csv", "one", ALL) == Parcel(0, [], 0)
+    assert await job.take("csv", "one", ALL) == ItemBatch(0, [], 0)
 
 
 async def test_readers_of_one_output_get_disjoint_parts(job):
@@ -66,10 +66,10 @@ async def test_an_abandoned_parcel_is_taken_over_and_its_reader_is_told(job, fir
     assert (text(stolen), stolen.batch != abandoned.batch) == ("abcdef", True)
     await job.acknowledge("csv", "one", abandoned.batch, 0)
     assert (await job.read()).undelivered == {"csv": 6}
-    assert await job.take("csv", "one", ALL) == Parcel(0, [], abandoned.batch)
+    assert await job.take("csv", "one", ALL) == ItemBatch(0, [], abandoned.batch)
     await first.send(items=lines("g"))
     assert await deliver(job, "csv") == "g"
-    assert await job.take("csv", "one", ALL) == Parcel(0, [], 0)
+    assert await job.take("csv", "one", ALL) == ItemBatch(0, [], 0)
 
 
 async def test_another_outputs_parcel_is_not_taken_over(job):

@@ -18,8 +18,8 @@ from crawler.base.errors import CrawlerError
 from crawler.base.logs import get_logger, scrub
 from crawler.base.words import counted, some
 from crawler.engine.ending.hook import finished_hook
+from crawler.engine.ending.messenger import MessageNote, Messenger
 from crawler.engine.ending.once import Once
-from crawler.engine.ending.telling import Messenger, Told
 from crawler.engine.jobs.choosing import earlier_jobs
 from crawler.engine.jobs.exporter import with_lock
 from crawler.engine.jobs.histories import finish_run, start_run
@@ -123,7 +123,7 @@ class Ending:
         subject, message = self._spider.name, None
 
         async def is_left() -> bool:
-            return bool((told := await self._notes.get("message", Told)) and told[0] == state.finished)
+            return bool((told := await self._notes.get("message", MessageNote)) and told[0] == state.finished)
 
         if await is_left():
             return

@@ -31,7 +31,7 @@ class Orders(Struct):
     listing: str
 
 
-class Ending(Struct):
+class ChildResult(Struct):
     """What a child reports when it ends."""
 
     early: str = ""
@@ -46,19 +46,19 @@ class Supervisor:
         self._launch, self._stopper = launch, stopper
         self._orders = json.encode(Orders(replace(launch.plan, job=launch.job.name), launch.listing)) + b"\n"
         self._failed = asyncio.Event()
-        self._endings: list[Ending] = []
+        self._results: list[ChildResult] = []
 
     async def run(self) -> str:
         """Returns why the children stopped early, if they did; raises the first error that one reported."""
         await together(*(self._keep_one() for _ in range(self._launch.plan.processes)))
-        for ending in self._endings:
-            if ending.error:
-                error = CrawlerError(ending.error)
-                error.exit_status = ending.status
+        for result in self._results:
+            if result.error:
+                error = CrawlerError(result.error)
+                error.exit_status = result.status
                 raise error
-        if all(ending.status for ending in self._endings):
-            self._stopper.ask(self._endings[0].status if self._endings else 0, again_hurries=False)
-        return next((ending.early for ending in self._endings if ending.early), "")
+        if all(result.status for result in self._results):
+            self._stopper.ask(self._results[0].status if self._results else 0, again_hurries=False)
+        return next((result.early for result in self._results if result.early), "")
 
     @property
     def _stopping(self) -> bool:
@@ -68,20 +68,22 @@ class Supervisor:
         deaths = 0
         while not self._stopping:
             born = monotonic()
-            ending, status = await self._run_child()
+            result, status = await self._run_child()
             deaths = deaths + 1 if monotonic() < born + _QUICK_DEATH else 1
-            if not ending and deaths >= _MOST_QUICK_DEATHS:
-                ending = Ending(error=f"A process died {deaths} times running, last with status {status}.", status=1)
-            if ending:
-                self._endings.append(ending)
-                if ending.error:
+            if not result and deaths >= _MOST_QUICK_DEATHS:
+                result = ChildResult(
+                    error=f"A process died {deaths} times running, last with status {status}.", status=1
+                )
+            if result:
+                self._results.append(result)
+                if result.error:
                     self._failed.set()
                 return
             if not self._stopping:
                 log.warning("A process died; starting another", status=status)
                 await asyncio.sleep(min(1.0, 0.1 * deaths))
 
-    async def _run_child(self) -> tuple[Ending | None, int]:
+    async def _run_child(self) -> tuple[ChildResult | None, int]:
         mine, theirs = socket.socketpair()
         with theirs:
             command = (sys.executable, "-m", "crawler.engine.child", str(theirs.fileno()))
@@ -99,7 +101,7 @@ class Supervisor:
         finally:
             await stop(relay)
             writer.close()
-        return json.decode(line, type=Ending) if line.endswith(b"\n") else None, status
+        return json.decode(line, type=ChildResult) if line.endswith(b"\n") else None, status
 
     async def _relay(self, writer: asyncio.StreamWriter, child: asyncio.subprocess.Process) -> None:
         await first(self._stopper.asked.wait(), self._failed.wait())

@@ -30,7 +30,7 @@ def job_gone(job: Job) -> CrawlerError:
     )
 
 
-class Known:
+class KnownIds:
     """Ids of requests that the job is sure to have. Links that are seen again are then not sent to the store."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Known:
     def clear(self) -> None:
         self._old, self._new = set(), set()
 
-    def take_from(self, other: "Known") -> None:
+    def take_from(self, other: "KnownIds") -> None:
         self._old = other._new | other._old
 
     def add(self, entries: list[Entry]) -> None:
@@ -69,7 +69,7 @@ class Frontier:
         self.lifeline = Lifeline(
             lambda store, until: store.job(job.name).beat(uid, member, until), settings.cluster.lease_ttl
         )
-        self.known = Known()
+        self.known = KnownIds()
         self.reply = JobReply.gone()._replace(state="running")
         self.over = asyncio.Event()
         self.holds: dict[str, str] = {}

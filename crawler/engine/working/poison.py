@@ -11,7 +11,7 @@ _SUSPECT_AFTER = 2
 _STRIKES = 2
 
 
-def outlasting(claim: Claim, commit: Commit) -> Commit:
+def unconditional_if_suspect(claim: Claim, commit: Commit) -> Commit:
     """The commit, changed for a suspect so that it holds even if its claim has lapsed.
 
     A callback that keeps the GIL for longer than a lease loses its claim every time, and would never end. The commit is

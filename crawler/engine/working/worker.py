@@ -12,7 +12,7 @@ from crawler.engine.working.callbacks import CallbackRunner
 from crawler.engine.working.files import FileFolder
 from crawler.engine.working.frontier import Frontier
 from crawler.engine.working.lanes import Ticket
-from crawler.engine.working.poison import PoisonGuard, outlasting
+from crawler.engine.working.poison import PoisonGuard, unconditional_if_suspect
 from crawler.engine.working.processor import RequestProcessor
 from crawler.engine.working.shell_hints import ShellHints
 from crawler.store import Store
@@ -65,7 +65,7 @@ class Worker:
             if session:
                 frontier.commit(commit, lambda receipt: session.unbind() if receipt == Receipt.SESSION_IDLE else None)
             else:
-                frontier.commit(outlasting(claim, commit))
+                frontier.commit(unconditional_if_suspect(claim, commit))
         except asyncio.CancelledError:
             if session and not claim.session_state:
                 session.unbind()

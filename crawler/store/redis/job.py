@@ -8,11 +8,11 @@ from crawler.store.job import (
     PRIORITY_STEP,
     Claim,
     Entry,
+    ItemBatch,
     JobBatch,
     JobReply,
     JobState,
     NoteGroup,
-    Parcel,
     Receipt,
     State,
 )
@@ -149,12 +149,12 @@ class RedisJob:
     async def swap_note(self, group: NoteGroup, key: str, old: bytes, new: bytes) -> bool:
         return bool(await self._run("job_swap_note", (group, key, old, new)))
 
-    async def take(self, output: str, reader: str, size: int, steal_after: int = -1) -> Parcel:
+    async def take(self, output: str, reader: str, size: int, steal_after: int = -1) -> ItemBatch:
         replicated = 0
         while True:
             batch, texts, lost = await self._run("log_take", (output, reader, size, steal_after))
             if batch in (0, replicated) or not self._link.fails_over:
-                return Parcel(batch, _lines(texts), lost)
+                return ItemBatch(batch, _lines(texts), lost)
             # Items written out and then lost in a failover would be scraped, and written, again.
             await self._link.await_replica(self._keys.of("replicated"))
             replicated = batch

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from crawler.store.job import PRIORITY_STEP, Entry, JobBatch, JobReply, JobState, NoteGroup, Parcel, State
+from crawler.store.job import PRIORITY_STEP, Entry, ItemBatch, JobBatch, JobReply, JobState, NoteGroup, State
 from crawler.store.sqlite import log
 from crawler.store.sqlite.cleanup import EXPIRING, clean_up, clean_up_in_passing
 from crawler.store.sqlite.database import Connection, Database
@@ -164,11 +164,11 @@ class SqliteJob:
 
         return await self._change(work, False)
 
-    async def take(self, output: str, reader: str, size: int, steal_after: int = -1) -> Parcel:
+    async def take(self, output: str, reader: str, size: int, steal_after: int = -1) -> ItemBatch:
         # Durable, or a power cut could undo commits whose items the output already has.
         return await self._change(
             lambda db, now, job: log.take(db, now, job, output, reader, size, steal_after),
-            Parcel(0, [], 0),
+            ItemBatch(0, [], 0),
             durable=True,
         )
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from crawler.store.job import Parcel
+from crawler.store.job import ItemBatch
 from crawler.store.sqlite.database import Connection
 
 _SEAT = "job = ? AND output = ? AND reader = ?"
@@ -19,7 +19,7 @@ def read(db: Connection, job: int, after: int, size: int, last: int = sys.maxsiz
     return after, lines
 
 
-def take(db: Connection, now: int, job: int, output: str, reader: str, size: int, steal_after: int) -> Parcel:
+def take(db: Connection, now: int, job: int, output: str, reader: str, size: int, steal_after: int) -> ItemBatch:
     seat = (job, output, reader)
     db.execute("INSERT OR IGNORE INTO cursors SELECT id, ?, trimmed FROM jobs WHERE id = ?", (output, job))
     (lost,) = db.execute(f"SELECT batch FROM lost WHERE {_SEAT}", seat).fetchone() or (0,)
@@ -33,11 +33,11 @@ def take(db: Connection, now: int, job: int, output: str, reader: str, size: int
         (after,) = db.execute("SELECT position FROM cursors WHERE job = ? AND output = ?", seat[:2]).fetchone()
         last, items = read(db, job, after, size)
         if not items:
-            return Parcel(0, [], lost)
+            return ItemBatch(0, [], lost)
         db.execute("REPLACE INTO cursors VALUES (?, ?, ?)", (job, output, last))
         batch = _new_batch(db, job)
     db.execute("REPLACE INTO parcels VALUES (?, ?, ?, ?, ?, ?, ?)", (*seat, batch, after, last, now))
-    return Parcel(batch, items, lost)
+    return ItemBatch(batch, items, lost)
 
 
 def _new_batch(db: Connection, job: int) -> int:

@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 from crawler.proxies import Proxy
 from crawler.transport.answers import too_large
 from crawler.transport.base import FetchError, Trip
-from crawler.transport.blame import proxy_answer
+from crawler.transport.errors import proxy_answer
 from crawler.transport.messages import Origin, forwards, proxy_login, split_url
 from crawler.transport.tunnel import Dialer, Streams
 

@@ -13,7 +13,7 @@ from crawler.store import Job
 from crawler.watch.messages import Message, about_giving_up
 from crawler.watch.notifier import Recipient
 
-Told = tuple[int, Message | None]
+MessageNote = tuple[int, Message | None]
 """The `message` note: when the job ended, and what there is to tell, if anything."""
 
 _STORE_PATIENCE = 5.0
@@ -54,7 +54,7 @@ class Messenger:
     async def _tell_in_order(self, recipient: Recipient, jobs: list[Job]) -> None:
         for job in jobs:
             notes = EndingNotes(job)
-            ended, message = await notes.get("message", Told) or (0, None)
+            ended, message = await notes.get("message", MessageNote) or (0, None)
             if message and f"message {recipient.id}" in await notes.duties():
                 step = f"message {ended} {recipient.id}"
                 if job is not jobs[-1]:

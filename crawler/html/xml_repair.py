@@ -27,7 +27,7 @@ def resolve_references(text: str) -> str:
     return _REFERENCE.sub(_character, text) if "&" in text else text
 
 
-def mend(text: str) -> str:
+def repair(text: str) -> str:
     """Escapes what is not markup, closes what was left open, and leaves out what precedes the root."""
     declaration = _DECLARATION.search(text, 0, 4096)
     position = declaration.end() if declaration else 0
