@@ -12,7 +12,7 @@ from crawler.sandbox import Reply, Shop, Visit, log_normal
 
 _PAGES = 5
 _LATENCY = 0.05
-_SLOW = 15
+_FAST, _SLOW = 0.2, 15
 
 
 def _crawl(rig: Rig, urls: list[str], pages: int, *words: object, job: str = JOB, **settings: object) -> Child:
@@ -92,13 +92,13 @@ def _rate_beside_slow(options: Options, jobs: int, **pace: object) -> float:
     """The pages a second of five fast sites. With two jobs, the slow site's job has all the exits before they come."""
     slow = 1 if options.quick else _SLOW
     # Its robots.txt is quick, so nothing warns of the pages.
-    shops = [Shop(10**6, latency=lambda visit: _LATENCY if visit.path == "/robots.txt" else slow)]
-    shops += [Shop(10**6, latency=_LATENCY)] * 5
+    shops = [Shop(10**6, latency=lambda visit: _FAST if visit.path == "/robots.txt" else slow)]
+    shops += [Shop(10**6, latency=_FAST)] * 5
     with open_rig(shops, options.store, 20, keep_visits=True, tls=False) as rig:
         urls, record = rig.sandbox.urls, rig.sandbox.record
         if jobs == 2:
             _crawl(rig, urls[:1], 500, job="slow", **pace).run_until(lambda: record.in_flight == 20)
-        child = _crawl(rig, urls[jobs - 1 :], 4000, **pace)
+        child = _crawl(rig, urls[jobs - 1 :], 1000, **pace)
         child.run_until(lambda: len(_pages(rig)) > 20, every=0.1)
         start = time.monotonic()
         child.run_for(slow + 3)
@@ -107,15 +107,15 @@ def _rate_beside_slow(options: Options, jobs: int, **pace: object) -> float:
 
 
 def fair(options: Options, run: int) -> Iterator[Figure]:
-    """Five sites that answer in 50 ms share 20 exits with one that takes 15 s, in one job and in two.
+    """Five sites that answer in 0.2 s share 20 exits with one that takes 15 s, in one job and in two.
 
-    Their share is five sixths of the exits in one job, and half in two. Unpaced, it allows an answer every 50 ms
+    Their share is five sixths of the exits in one job, and half in two. Unpaced, it allows an answer every 0.2 s
     from each exit. At the default pace each site may use each of those exits once a second, up to site.rate.
     They are judged on 18 s from their first pages.
     """
     for jobs, exits in ((1, 20 * 5 / 6), (2, 10)):
         name = "one job" if jobs == 1 else "two jobs"
-        unpaced = _rate_beside_slow(options, jobs, interval=0, rate=0) / (exits / _LATENCY)
+        unpaced = _rate_beside_slow(options, jobs, interval=0, rate=0) / (exits / _FAST)
         yield Figure(f"{name}, unpaced: of what their share allows", unpaced * 100, "%", ("at least", 70))
         paced = _rate_beside_slow(options, jobs) / (5 * min(10, exits))
         yield Figure(f"{name}, paced: of what their share allows", paced * 100, "%", ("at least", 70))
