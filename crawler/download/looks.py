@@ -19,6 +19,7 @@ from crawler.web import Response
 
 _BLOCK_MEMORY = 3_600_000
 _MOST_BLOCKS = 20
+_FEWEST_TYPICAL, _MOST = 4, 0.6
 _BLOCK_ITEMS, _SMALL = 30, 16_000
 _SKETCH_EVERY = 32
 """A page that has its `expect` needs no shape of its own. A few are sketched, to compare those that lack it."""
@@ -26,13 +27,15 @@ _MOST_EXITS, _CHOICE, _MOST_COMMON = 1000, 16, 200
 
 
 class Trust(IntEnum):
-    """How far an exit's word on a page goes."""
+    """How many votes an exit has on what a page is, going by what it got for another URL."""
 
-    NONE = 0
-    VARIED = 1
-    """Different URLs have given it different pages."""
-    WORKING = 2
-    """It got one of the site's real pages after the doubtful one was fetched, so no block began in between."""
+    NONE = 1
+    VARIED = 2
+    """It got a different page. So may a blocked exit, if the block page has a counter in it."""
+    TYPICAL = 4
+    """That page was a real one, or full of content, or like what most exits have been getting."""
+    WORKING = 5
+    """It was a real one, and came after the doubtful one was fetched, so no block began in between."""
 
 
 @dataclass(eq=False)
@@ -62,7 +65,7 @@ class Page:
         """Of a small page's very bytes. Its digest leaves out its own URL, which a page for another URL may link to."""
         return crc32(self.response.body) if len(self.response.body) < _SMALL else self.digest
 
-    @property
+    @cached_property
     def thin(self) -> bool:
         """It has no more content than a block page may have, in its site's full dress."""
         body = self.response.body
@@ -88,9 +91,11 @@ class _Seen(NamedTuple):
     url: str
     digest: int | None
     checksum: int
-    varied: bool
+    repeated: bool
     real_at: int
     """When it was asked for, if it was one of the site's real pages."""
+    doubt: tuple[Shape, bool] | None
+    """If it was not: its shape, and whether it was thin."""
 
 
 class SiteLooks:
@@ -110,21 +115,31 @@ class SiteLooks:
         """Note what its exit got, and set the page's `repeated` and `trust`."""
         url, last = page.response.request.url, self._exits.pop(page.exit, None)
         last = last if last and last.token == page.lease.token else None
-        digest, varied = None if page.vouched else page.digest, bool(last and last.varied)
+        digest = None if page.vouched else page.digest
         if last and last.url != url:
             page.repeated = digest is not None and (digest == last.digest or page.checksum == last.checksum)
-            varied = not page.repeated or (varied and digest in self._common)
-        if varied and last and not page.exit.proxy.rotating:
-            page.trust = Trust.WORKING if last.real_at >= doubted_at > 0 else Trust.VARIED
+        if doubted_at and last and last.url != url and not (page.exit.proxy.rotating or self._is_stuck(page)):
+            page.trust = Trust.WORKING if last.real_at >= doubted_at else self._trust(last)
         if page.vouched and not (self.has_learnt and self.pages % _SKETCH_EVERY):
             self._known.add(page.shape)
         self.pages += 1
-        real_at = 0 if self.is_doubtful(page) else page.lease.sent
-        self._exits[page.exit] = _Seen(
-            page.lease.token, url, digest, 0 if page.vouched else page.checksum, varied, real_at
-        )
+        doubt = (page.shape, page.thin) if self.is_doubtful(page) else None
+        checksum, real_at = 0 if page.vouched else page.checksum, 0 if doubt else page.lease.sent
+        self._exits[page.exit] = _Seen(page.lease.token, url, digest, checksum, self._is_stuck(page), real_at, doubt)
         if len(self._exits) > _MOST_EXITS:
             del self._exits[next(iter(self._exits))]
+
+    def _is_stuck(self, page: Page) -> bool:
+        return page.repeated and page.digest not in self._common
+
+    def _trust(self, seen: _Seen) -> Trust:
+        if seen.repeated:
+            return Trust.NONE
+        if not seen.doubt or not seen.doubt[1]:
+            return Trust.TYPICAL
+        recent = list(islice(reversed(self._exits.values()), _CHOICE))
+        like = sum(alike(seen.doubt[0], other.doubt[0]) for other in recent if other.doubt)
+        return Trust.TYPICAL if like >= max(_FEWEST_TYPICAL, len(recent) * _MOST) else Trust.VARIED
 
     @property
     def has_learnt(self) -> bool:
@@ -137,18 +152,21 @@ class SiteLooks:
     def is_doubtful(self, page: Page) -> bool:
         if page.miss or page.vouched:
             return bool(page.miss)
-        return (page.repeated and page.digest not in self._common) or page.shape not in self._known
+        return self._is_stuck(page) or page.shape not in self._known
 
     def confirm(self, page: Page, firmly: bool) -> None:
         """Other exits got the same. Unless one of them was known to be working, that must happen twice to be learnt."""
-        if (seen := self._exits.get(page.exit)) and seen.url == page.response.request.url:
-            self._exits[page.exit] = seen._replace(real_at=page.lease.sent)
+        if firmly and (seen := self._exits.get(page.exit)) and seen.url == page.response.request.url:
+            self._exits[page.exit] = seen._replace(repeated=False, real_at=page.lease.sent, doubt=None)
         if page.miss or page.vouched or page.response.status >= 300:
             return
         if not (firmly or page.shape in self._seen_once):
             self._seen_once.add(page.shape)
             return
         self._known.add(page.shape)
+        for exit, seen in self._exits.items():
+            if seen.doubt and not seen.repeated and alike(seen.doubt[0], page.shape):
+                self._exits[exit] = seen._replace(real_at=1, doubt=None)
         if page.repeated:
             self._common = dict.fromkeys([*self._common, page.digest][-_MOST_COMMON:])
 
@@ -157,14 +175,15 @@ class SiteLooks:
         url, sent = first.response.request.url, first.lease.sent
         recent = list(islice(reversed(self._exits.items()), _CHOICE))
         ranked = {
-            exit: (seen.real_at >= sent, bool(seen.real_at), exit.id not in busy, seen.varied)
+            exit: (seen.real_at >= sent, bool(seen.real_at), self._trust(seen), exit.id not in busy)
             for exit, seen in reversed(recent)
             if seen.url != url and suits(exit)
         }
         if not ranked:
             return None, False
         best = max(ranked, key=ranked.__getitem__)
-        return best, ranked[best][0] or not any(seen.real_at for _, seen in recent)
+        fresh, _, trust, _ = ranked[best]
+        return best, fresh or (trust is Trust.TYPICAL and not any(seen.real_at for _, seen in recent))
 
     def is_block(self, page: Page) -> bool:
         """Whether the page is like one that two URLs have shown to be a block."""

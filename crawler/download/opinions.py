@@ -25,8 +25,8 @@ from crawler.transport import FetchError
 from crawler.transport.verbatim import is_streamed
 from crawler.web import Response
 
-_QUORUM, _THIN_QUORUM = 2, 5
-"""Exits that must agree if none is known to work. Block pages have little content, so such a page needs more."""
+_LEAD = 5
+"""Votes by which a page with little content must lead, since that is what a block page has. Any other needs two exits."""
 _MOST_FETCHES = 10
 _AT_ONCE, _MOST_TURNS = 2, 6
 """It takes two agreements to learn a kind of page. A page waits for no more than six others."""
@@ -113,7 +113,9 @@ class SecondOpinions:
         if winner and len(pages) > 1:
             looks.confirm(winner, firmly=any(page.trust is Trust.WORKING for page in pages if page.agrees(winner)))
         # With no exit left to ask, the page that more of them got is the best guess, if it has content.
-        winner = winner or max(pages, key=lambda page: (not page.thin, page.trust, sum(map(page.agrees, pages))))
+        winner = winner or max(
+            pages, key=lambda page: (not page.thin, sum(one.trust for one in pages if one.agrees(page)))
+        )
         for page in pages:
             if not page.agrees(winner) and page.response.status < 300:
                 looks.overrule(page)
@@ -200,13 +202,16 @@ class SecondOpinions:
             return None
         if latest.response.status >= 300:
             # A block page may hide a 404. But a page with content may be one that can be fetched only once.
-            return None if not latest.trust else latest if first.thin else first
-        if not looks.is_doubtful(latest):
+            return None if latest.trust < Trust.TYPICAL else latest if first.thin else first
+        if not looks.is_doubtful(latest) and (first.thin or first.repeated or first.miss or not latest.thin):
             return first if first.agrees(latest) and not first.miss else latest
         group = [page for page in pages if page.agrees(latest)]
-        trusted = any(page.trust for page in group if page is not first)
-        quorum = _QUORUM if trusted or not latest.thin or (latest.miss and looks.knows(latest)) else _THIN_QUORUM
-        return group[0] if len(group) >= quorum else None
+        if len(group) < 2:
+            return None
+        if not latest.thin or (latest.miss and looks.knows(latest)):
+            return group[0]
+        lead = sum(page.trust if page in group else -page.trust for page in pages)
+        return group[0] if lead >= _LEAD else None
 
     def _need(self, first: Page) -> Need:
         proxy = first.exit.proxy
