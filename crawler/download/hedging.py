@@ -12,8 +12,8 @@ from crawler.download.track_record import TrackRecord
 from crawler.web import Request, Response
 
 _PATROL = 0.25
-_SOONEST = 2.0
-"""Seconds before a second try, however fast the site usually is."""
+_SOONEST, _SOONEST_IF_ALL_IS_WELL = 2.0, 5.0
+"""Seconds before a second try, however fast the site usually is. While no proxy has failed, the page may be slow."""
 _QUIET = 1.0
 """The process is waiting if nothing has ended for this long."""
 _MOST_TRIES = 3
@@ -85,7 +85,8 @@ class Hedger:
             or (crowded and not self._record.is_measured(lease.site))
         ):
             return False
-        wait = max(_SOONEST, self._record.overdue(lease.site)) + self._broker.pacer.of(lease.site).spacing / 1000
+        soonest = _SOONEST if self._broker.replica.dead or chain.need.probe else _SOONEST_IF_ALL_IS_WELL
+        wait = max(soonest, self._record.overdue(lease.site)) + self._broker.pacer.of(lease.site).spacing / 1000
         overdue = monotonic() > chain.sending_since + wait * (len(race.tries) + 1)
         return overdue and self._broker.access.count_usable(chain.need) > len(race.tries) + 1
 
