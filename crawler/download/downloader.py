@@ -241,7 +241,7 @@ class Downloader:
         assert chain.lease and download.request.expect
         download.response = lacking.response
         self._stats.keep_page(lacking.response, lacking.verdict.rule, lacking.verdict.reason, download.via)
-        if await self._policy.layout_has_changed(chain.lease, download.request.expect, wait=True):
+        if await self._policy.is_missing_everywhere(chain.lease, download.request.expect, wait=True):
             return Again(to_back=True)
         return Fail(f"{lacking.verdict.reason}, through more than one exit")
 
@@ -264,7 +264,7 @@ class Downloader:
             and (not download.state.missed or self.breaker.of(lease.site).paused)
         ):
             download.state.missed = True
-            if await policy.layout_has_changed(lease, request.expect, wait=False):
+            if await policy.is_missing_everywhere(lease, request.expect, wait=False):
                 return Again(to_back=True)
         return await policy.failed(download, lease, policy.refusal(download, lease, verdict))
 

@@ -23,7 +23,9 @@ from crawler.web import Request
 
 _BLIND_PAUSE = 10_000
 """A site with no request to repeat is asked for its front page, once it has been paused for this long."""
-_MISS_POLL, _MISS_QUIET = 0.1, 2.0
+_MISS_POLL, _MISS_QUIET = 0.1, 4.0
+_BLIP = 5
+"""So many misses in a row, and then a match, may have been a notice that has passed. Those pages are fetched again."""
 _MOST_SELECTORS = 10_000
 log = get_logger()
 
@@ -257,8 +259,8 @@ class FailurePolicy:
             self._robots.front_page(download.request) if self._hooks.site(download.request.url) == lease.site else None
         )
 
-    async def layout_has_changed(self, lease: Lease, expect: str, wait: bool) -> bool:
-        """Count a page that lacks its `expect`, and say whether all pages now do.
+    async def is_missing_everywhere(self, lease: Lease, expect: str, wait: bool) -> bool:
+        """Count a page that lacks its `expect`, and say whether that may be the whole site's fault.
 
         With `wait`, other requests get the time to show that, so that a redesign fails none of them.
         """
@@ -268,12 +270,14 @@ class FailurePolicy:
         now = clock.now()
         breaker.update(site, lambda old: health.after_miss(old, expect, now))
         quiet = 1000 * (_MISS_QUIET + self._record.overdue(site) / 2) + self._broker.pacer.of(site).interval
+        longest = 0
         while (run := breaker.of(site).misses.get(expect)) and run.since <= now and run.pages < health.MISSES:
             if not wait or self._queued() <= run.pages or clock.now() > run.last + quiet:
                 return False
+            longest = run.pages
             await asyncio.sleep(_MISS_POLL)
         if not run or run.since > now:
-            return False
+            return longest >= _BLIP
         if not breaker.of(site).paused or clock.now() >= breaker.of(site).hold:
             now, request = clock.now(), self._unpack(self._matched.get((site, expect), b""), site)
             breaker.update(site, lambda old: health.after_many_misses(old, expect, now, bool(request)))

@@ -19,7 +19,9 @@ from crawler.web import Response
 
 _BLOCK_MEMORY = 3_600_000
 _MOST_BLOCKS = 20
-_FEWEST_TYPICAL, _MOST = 4, 0.6
+_FEWEST_USUAL, _MOST = 5, 0.6
+_CENSUS = 8
+"""Exits to hear from before the first witness is chosen."""
 _BLOCK_ITEMS, _SMALL = 30, 16_000
 _SKETCH_EVERY = 32
 """A page that has its `expect` needs no shape of its own. A few are sketched, to compare those that lack it."""
@@ -110,6 +112,9 @@ class SiteLooks:
         self._common: dict[int, None] = {}
         """Digests of pages that the site does give for many URLs, such as "nothing found"."""
         self._exits: dict[Exit, _Seen] = {}
+        self._usual: tuple[int, Shape | None] = 0, None
+        self._lacking = KnownShapes()
+        """The kinds of page that really lack their `expect`."""
 
     def see(self, page: Page, doubted_at: int = 0) -> None:
         """Note what its exit got, and set the page's `repeated` and `trust`."""
@@ -133,21 +138,30 @@ class SiteLooks:
         return page.repeated and page.digest not in self._common
 
     def _trust(self, seen: _Seen) -> Trust:
-        if seen.repeated:
-            return Trust.NONE
-        if not seen.doubt or not seen.doubt[1]:
-            return Trust.TYPICAL
-        recent = list(islice(reversed(self._exits.values()), _CHOICE))
-        like = sum(alike(seen.doubt[0], other.doubt[0]) for other in recent if other.doubt)
-        return Trust.TYPICAL if like >= max(_FEWEST_TYPICAL, len(recent) * _MOST) else Trust.VARIED
+        if seen.repeated or not seen.doubt:
+            return Trust.NONE if seen.repeated else Trust.TYPICAL
+        shape, thin = seen.doubt
+        if usual := self._usual_shape():
+            return Trust.TYPICAL if alike(shape, usual) else Trust.VARIED
+        return Trust.VARIED if thin else Trust.TYPICAL
+
+    def _usual_shape(self) -> Shape | None:
+        """That which most exits have got last, while it is still in doubt. Blocked exits are taken to be the fewer."""
+        if self._usual[0] != self.pages:
+            recent = list(islice(reversed(self._exits.values()), _CHOICE))
+            shapes, most = [seen.doubt[0] for seen in recent if seen.doubt], max(_FEWEST_USUAL, len(recent) * _MOST)
+            usual = next((one for one in shapes if sum(alike(one, other) for other in shapes) >= most), None)
+            self._usual = self.pages, usual
+        return self._usual[1]
 
     @property
     def has_learnt(self) -> bool:
         return bool(len(self._known))
 
-    def knows(self, page: Page) -> bool:
-        """Whether the page is like the site's real ones."""
-        return page.shape in self._known
+    def is_ordinary_miss(self, page: Page) -> bool:
+        """Whether a page without its `expect` looks like no block. A rotating gateway can show no more than that."""
+        no_blocks = page.exit.proxy.rotating and not self._blocks.get(self.site)
+        return bool(page.miss) and (no_blocks or page.shape in self._known or page.shape in self._lacking)
 
     def is_doubtful(self, page: Page) -> bool:
         if page.miss or page.vouched:
@@ -158,6 +172,8 @@ class SiteLooks:
         """Other exits got the same. Unless one of them was known to be working, that must happen twice to be learnt."""
         if firmly and (seen := self._exits.get(page.exit)) and seen.url == page.response.request.url:
             self._exits[page.exit] = seen._replace(repeated=False, real_at=page.lease.sent, doubt=None)
+        if page.miss:
+            self._lacking.add(page.shape)
         if page.miss or page.vouched or page.response.status >= 300:
             return
         if not (firmly or page.shape in self._seen_once):
@@ -183,7 +199,8 @@ class SiteLooks:
             return None, False
         best = max(ranked, key=ranked.__getitem__)
         fresh, _, trust, _ = ranked[best]
-        return best, fresh or (trust is Trust.TYPICAL and not any(seen.real_at for _, seen in recent))
+        heard = len(recent) >= _CENSUS or self.pages > 2 * len(recent)
+        return best, fresh or (trust is Trust.TYPICAL and heard and not any(seen.real_at for _, seen in recent))
 
     def is_block(self, page: Page) -> bool:
         """Whether the page is like one that two URLs have shown to be a block."""

@@ -99,7 +99,8 @@ class SecondOpinions:
         chain.release(good=not looks.has_learnt)
         if not miss:
             self._policy.answered(first.lease)
-        if self._held < self._most_held:
+        # After a redesign every page is a miss, and the run must end before many have been fetched.
+        if self._held < self._most_held and not miss:
             download.listener.step_aside()
         self._held += 1
         try:
@@ -139,9 +140,9 @@ class SecondOpinions:
         self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]
     ) -> list[Page]:
         """Fetches of the URL, until one wins. Most pages of one kind wait for the first, whose answer may do."""
-        for _ in range(0 if first.miss else _MOST_TURNS):
+        for _ in range(_MOST_TURNS):
             ahead = [asked for page, asked in looks.asking.items() if alike(page.shape, first.shape)]
-            if len(ahead) >= _AT_ONCE and looks.is_doubtful(first):
+            if len(ahead) >= _AT_ONCE and looks.is_doubtful(first) and not looks.is_ordinary_miss(first):
                 await ahead[0].wait()
         pages, tried = [first], {first.exit.id}
         asked = looks.asking[first] = asyncio.Event()
@@ -208,7 +209,7 @@ class SecondOpinions:
         group = [page for page in pages if page.agrees(latest)]
         if len(group) < 2:
             return None
-        if not latest.thin or (latest.miss and looks.knows(latest)):
+        if (not latest.thin and group == pages) or looks.is_ordinary_miss(latest):
             return group[0]
         lead = sum(page.trust if page in group else -page.trust for page in pages)
         return group[0] if lead >= _LEAD else None

@@ -149,6 +149,27 @@ def test_a_maintenance_notice_without_the_expected_element_is_waited_out(simulat
     assert not simulated.quarantined()
 
 
+@pytest.mark.parametrize("gateway", [False, True])
+def test_a_redesign_to_one_small_page_ends_the_run_soon_at_any_pace(simulated, gateway):
+    with Sandbox(Shop(400, per_page=400, faults=[Fault(Reply("<h1>New look</h1>"), paths="/product/.*")])) as sandbox:
+        if gateway:
+            simulated.cli.write("proxies.txt", f"{sandbox.rotating.url} rotating=true slots=50")
+        run = simulated.run("Catalogue", sandbox, status=1)
+    assert "layout may have changed" in run.stderr
+    assert "Request failed" not in run.stderr
+    assert sandbox.record.requests <= 150
+
+
+def test_a_block_page_with_content_and_a_counter_does_not_outvote_a_sparse_shop(simulated):
+    def block(visit):
+        return Reply(f"<h1>Moment</h1><p>{len(sandbox.record.visits)}</p>" + "<a href=/help>Help</a>" * 40)
+
+    with Sandbox(Shop(page_size=0), proxies=18) as sandbox:
+        sandbox.shop.faults.append(Fault(block, ips=sandbox.exits[::3]))
+        simulated.run("Products", sandbox, count=100, settings=PACED)
+    assert titles(simulated) == real_titles(100)
+
+
 def test_robots_txt_that_only_a_cdn_lacks_is_no_rules(simulated):
     missing = answers.vendor_error(404, answers.VENDOR_HEADERS[0])
     with Sandbox(Shop(faults=[Fault(missing, paths="/robots.txt")]), proxies=4) as sandbox:
