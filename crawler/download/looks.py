@@ -116,15 +116,15 @@ class SiteLooks:
         self._lacking = KnownShapes()
         """The kinds of page that really lack their `expect`."""
 
-    def see(self, page: Page, doubted_at: int = 0) -> None:
-        """Note what its exit got, and set the page's `repeated` and `trust`."""
+    def see(self, page: Page, trust: Trust = Trust.NONE) -> None:
+        """Note what its exit got, and set the page's `repeated`. A witness keeps its `trust` if it has that IP."""
         url, last = page.response.request.url, self._exits.pop(page.exit, None)
         last = last if last and last.token == page.lease.token else None
         digest = None if page.vouched else page.digest
         if last and last.url != url:
             page.repeated = digest is not None and (digest == last.digest or page.checksum == last.checksum)
-        if doubted_at and last and last.url != url and not (page.exit.proxy.rotating or self._is_stuck(page)):
-            page.trust = Trust.WORKING if last.real_at >= doubted_at else self._trust(last)
+        if last and not (page.exit.proxy.rotating or self._is_stuck(page)):
+            page.trust = trust
         if page.vouched and not (self.has_learnt and self.pages % _SKETCH_EVERY):
             self._known.add(page.shape)
         self.pages += 1
@@ -186,8 +186,10 @@ class SiteLooks:
         if page.repeated:
             self._common = dict.fromkeys([*self._common, page.digest][-_MOST_COMMON:])
 
-    def witness(self, first: Page, suits: Callable[[Exit], bool], busy: Container[str]) -> tuple[Exit | None, bool]:
-        """The best exit to ask among those seen lately, and whether waiting could bring no better."""
+    def witness(
+        self, first: Page, suits: Callable[[Exit], bool], busy: Container[str]
+    ) -> tuple[Exit | None, Trust, bool]:
+        """The best exit to ask among those seen lately, its trust, and whether waiting could bring no better."""
         url, sent = first.response.request.url, first.lease.sent
         recent = list(islice(reversed(self._exits.items()), _CHOICE))
         ranked = {
@@ -196,11 +198,12 @@ class SiteLooks:
             if seen.url != url and suits(exit)
         }
         if not ranked:
-            return None, False
+            return None, Trust.NONE, False
         best = max(ranked, key=ranked.__getitem__)
         fresh, _, trust, _ = ranked[best]
         heard = len(recent) >= _CENSUS or self.pages > 2 * len(recent)
-        return best, fresh or (trust is Trust.TYPICAL and heard and not any(seen.real_at for _, seen in recent))
+        ideal = fresh or (trust is Trust.TYPICAL and heard and not any(seen.real_at for _, seen in recent))
+        return best, Trust.WORKING if fresh else trust, ideal
 
     def is_block(self, page: Page) -> bool:
         """Whether the page is like one that two URLs have shown to be a block."""

@@ -26,7 +26,7 @@ from crawler.transport.verbatim import is_streamed
 from crawler.web import Response
 
 _LEAD = 5
-"""Votes by which a page with little content must lead, since that is what a block page has. Any other needs two exits."""
+"""Votes by which a page must lead if exits disagree, or if it has as little content as a block page."""
 _MOST_FETCHES = 10
 _AT_ONCE, _MOST_TURNS = 2, 6
 """It takes two agreements to learn a kind of page. A page waits for no more than six others."""
@@ -148,11 +148,12 @@ class SecondOpinions:
         asked = looks.asking[first] = asyncio.Event()
         try:
             while not self._winner(looks, pages) and len(tried) < _MOST_FETCHES:
-                if not (exit := await self._witness(looks, first, tried)):
+                exit, trust = await self._witness(looks, first, tried)
+                if not exit:
                     break
                 tried.add(exit)
                 if page := await fetch(exit):
-                    looks.see(page, doubted_at=first.lease.sent)
+                    looks.see(page, trust if page.exit.id == exit else Trust.NONE)
                     pages.append(page)
         finally:
             del looks.asking[first]
@@ -218,7 +219,7 @@ class SecondOpinions:
         proxy = first.exit.proxy
         return Need(first.lease.site, proxy.tier, proxy.country, schemes=first.lease.need.schemes)
 
-    async def _witness(self, looks: SiteLooks, first: Page, tried: set[str]) -> str:
+    async def _witness(self, looks: SiteLooks, first: Page, tried: set[str]) -> tuple[str, Trust]:
         """The best exit to ask, of the same tier and country as the first; "" if none is left, or needed."""
         need, record, deadline = self._need(first), self._record, monotonic() + _PATIENCE
 
@@ -227,13 +228,13 @@ class SecondOpinions:
 
         while True:
             if not looks.is_doubtful(first) or self._broker.access.count_usable(need) <= 1:
-                return ""
-            exit, ideal = looks.witness(first, suits, record.promised)
+                return "", Trust.NONE
+            exit, trust, ideal = looks.witness(first, suits, record.promised)
             if ideal or monotonic() > deadline or not self._hedger.is_fetching(need.site):
                 break
             await asyncio.sleep(_POLL)
         if exit:
-            return exit.id
+            return exit.id, trust
         candidates = self._broker.access.candidates(need)
         strangers = (exit.id for exit in sample(candidates, min(len(candidates), 50)) if suits(exit))
-        return record.best_exit(need, avoid=tried) or next(strangers, "")
+        return record.best_exit(need, avoid=tried) or next(strangers, ""), Trust.NONE
