@@ -120,12 +120,18 @@ def test_the_readme_leads_to_a_daily_watch(reader):
     assert reader.printed[commands("README")[-1]].startswith("127.1.0.")
 
 
-@pytest.mark.parametrize("page", IN_REAL_TIME[2:])
-def test_a_page_with_other_programs_can_be_followed(reader, page):
-    pytest.importorskip("playwright")
+def test_every_client_of_the_proxy_gets_a_page(reader):
     need("chromium")
     need("node")
-    follow(page, reader)
+    follow("serve", reader)
+    *session, scrapy = (address for run in reader.cli.runs for address in re.findall(r"127\.1\.0\.\d+", run.stdout))
+    assert session == [session[0]] * 4 and scrapy != session[0]
+
+
+def test_the_browsers_commands_run(reader):
+    need("chromium")
+    follow("browser", reader)
+    assert (reader.cli.folder / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_python_examples_run(cli):
@@ -163,7 +169,7 @@ def test_a_command_is_understood(monkeypatch, line):
         case ["export", variable]:
             load_settings(environ=dict([variable.split("=", 1)]))
         case [program, *_]:
-            assert program in ("curl", "echo", "python3", "scrapy") or (ROOT / program).is_file()
+            assert program in ("curl", "echo", "python", "python3") or (ROOT / program).is_file()
 
 
 @pytest.mark.parametrize("example", [one for one in examples() if one.language == "toml" and not one.file])
@@ -179,7 +185,7 @@ def test_the_gateways_lines_are_read():
 
 def test_no_example_is_in_a_language_that_goes_untested():
     lists = {"text", "csv", "json"}
-    assert {one.language for one in examples()} <= {"sh", "python", "py", "js", "toml", "sql", *lists}
+    assert {one.language for one in examples()} <= {"sh", "python", "js", "toml", "sql", *lists}
     assert {page for page in PAGES for one in examples(page) if one.language in lists} == {"proxies", "proxy-lists"}
 
 

@@ -116,7 +116,7 @@ class RealReader:
             return
         script = self.localise(line.removesuffix("&")) + (" --port 0" if command.listens else "")
         script = re.sub(r"^crawler", "python -m crawler", re.sub(r"^curl", "curl --fail", script))
-        run = Run(["bash", "-c", f"exec {script}"], cli.folder, self._logs / str(len(cli.runs)), cli.env, b"")
+        run = Run(["bash", "-c", f"exec env {script}"], cli.folder, self._logs / str(len(cli.runs)), cli.env, b"")
         cli.runs.append(run)
         if command.endless:
             wait_until(lambda: _READY.search(run.stdout + run.stderr) or not run.running, 90)
