@@ -16,7 +16,7 @@ from crawler.broker.admin import (
     unbind_sessions,
 )
 from crawler.broker.broker import Broker, Share
-from crawler.broker.client import PoolClient, join_pool
+from crawler.broker.client import PoolClient, join_pool, open_loaded_store
 from crawler.broker.clock import StoreClock
 from crawler.broker.cooldowns import ban_key
 from crawler.broker.exits import Exit, Exits, decode_listings
@@ -76,6 +76,7 @@ __all__ = [
     "load_sources",
     "new_token",
     "no_exit_error",
+    "open_loaded_store",
     "outlived",
     "own_exits",
     "read_listings",

@@ -10,6 +10,7 @@ from crawler.base.aio import first, stop, together
 from crawler.broker.broker import Broker
 from crawler.broker.heartbeat import Heartbeat
 from crawler.broker.node import Node
+from crawler.broker.sources import load_sources, refresh_sources
 from crawler.settings import Settings
 from crawler.store import Store, open_store
 
@@ -54,3 +55,19 @@ async def join_pool(store: Store, settings: Settings, role: str, capacity: int =
                 await stop(loops)
         finally:
             await broker.leave()
+
+
+@asynccontextmanager
+async def open_loaded_store(settings: Settings) -> AsyncIterator[tuple[Store, str]]:
+    """The store, with `proxies.sources` loaded into its pool and kept fresh; and what `load_sources` returned."""
+    store = await open_store(settings)
+    try:
+        pool = store.pool(settings.proxies.pool)
+        listing = await load_sources(pool, settings)
+        refreshing = asyncio.create_task(refresh_sources(pool, settings))
+        try:
+            yield store, listing
+        finally:
+            await stop(refreshing)
+    finally:
+        await store.close()

@@ -6,19 +6,17 @@ from collections.abc import AsyncIterator, Generator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
 
-from crawler.base.aio import stop
 from crawler.base.errors import UsageError
 from crawler.base.logs import scrub
 from crawler.broker.broker import Broker
-from crawler.broker.client import PoolClient, join_pool
+from crawler.broker.client import PoolClient, join_pool, open_loaded_store
 from crawler.broker.exits import Exit
 from crawler.broker.lease import Lease, LeaseLost, Need
 from crawler.broker.named_sessions import NamedSessions
-from crawler.broker.sources import load_sources, refresh_sources, source_overrides
+from crawler.broker.sources import source_overrides
 from crawler.proxies import Proxy
 from crawler.settings import load_settings
 from crawler.settings.schema import LONGEST
-from crawler.store import open_store
 from crawler.web import site_of
 
 _CHECK = 2.0
@@ -128,14 +126,10 @@ class ProxyPool:
     async def __aenter__(self) -> Self:
         settings = self._settings
         async with AsyncExitStack() as stack:
-            store = await open_store(settings)
-            stack.push_async_callback(store.close)
-            pool = store.pool(settings.proxies.pool)
-            await load_sources(pool, settings)
+            store, _ = await stack.enter_async_context(open_loaded_store(settings))
             client = await stack.enter_async_context(join_pool(store, settings, "ProxyPool", capacity=2**31))
             if not client.broker.access.exits.all:
                 raise UsageError("The pool is empty. Give ProxyPool a proxy list, or use `crawler proxies add`.")
-            stack.push_async_callback(stop, asyncio.create_task(refresh_sources(pool, settings)))
             sessions = NamedSessions(client.broker, settings.proxies.session_ttl)
             self._open, self._stack = (client, sessions), stack.pop_all()
         return self

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from crawler.base.aio import stop
 from crawler.base.errors import UsageError
-from crawler.broker import Broker, Lease, NamedSessions, Need, load_sources, refresh_sources
+from crawler.broker import Broker, Lease, NamedSessions, Need, open_loaded_store
 from crawler.download.download import Download, Listener
 from crawler.download.hooks import SECRET_HEADERS, Hooks
 from crawler.download.outcomes import Again, Done, Fail, Postponed, SessionLost, Skipped
@@ -20,7 +19,7 @@ from crawler.download.sender import Sender
 from crawler.download.sessions import Session
 from crawler.download.standalone import Joined, open_downloader
 from crawler.settings import Settings
-from crawler.store import Store, open_store
+from crawler.store import Store
 from crawler.transport.verbatim import VerbatimResponse
 from crawler.web import Request, Response, origin_of, site_of
 
@@ -216,15 +215,11 @@ async def open_client_downloader(
     # A client's answer is the site's of this moment, and may be private to that client.
     settings = replace(settings, cache=replace(settings.cache, enabled=False))
     async with AsyncExitStack() as stack:
-        store = await open_store(settings)
-        stack.push_async_callback(store.close)
-        pool = store.pool(settings.proxies.pool)
-        listing = await load_sources(pool, settings)
+        store, listing = await stack.enter_async_context(open_loaded_store(settings))
         joined = await stack.enter_async_context(open_downloader(store, settings, role, _ClientHooks(), sender))
         if not (settings.proxies.direct or joined.client.broker.access.exits.all):
             raise UsageError(
-                f"The pool {pool.name} is empty. Give a proxy list (--proxies, or the setting proxies.sources),"
+                f"The pool {settings.proxies.pool} is empty. Give a proxy list (--proxies, or the setting proxies.sources),"
                 " or use `crawler proxies add`. To use no proxy, say so (--direct, or proxies.direct)."
             )
-        stack.push_async_callback(stop, asyncio.create_task(refresh_sources(pool, settings)))
         yield ClientDownloader(store, joined, listing)

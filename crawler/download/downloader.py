@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from crawler.bans import Verdict
@@ -14,12 +15,12 @@ from crawler.download.download_chain import DownloadChain
 from crawler.download.failures import FailurePolicy
 from crawler.download.first_contacts import FirstContacts
 from crawler.download.hedging import Hedger
-from crawler.download.hooks import SECRET_HEADERS
 from crawler.download.opinions import SecondOpinions
 from crawler.download.outcomes import Again, Done, Fail, Outcome, Postponed, SessionLost, Skipped
-from crawler.download.policy.facts import Kind
+from crawler.download.policy.rules import RETRIED
+from crawler.download.recovery import Recovery
 from crawler.download.robots import MemoryNotes, Notes, RobotsGate, Rules
-from crawler.download.routes import need_of, tiers_of
+from crawler.download.routes import need_of
 from crawler.download.sender import Sender
 from crawler.download.track_record import TrackRecord
 from crawler.transport import FetchError
@@ -28,9 +29,6 @@ from crawler.web import Response
 Handler = Callable[[Response], Awaitable[Any]]
 """The caller's use of a page. It may raise `Banned` or `Retry`, so the page counts as served only after it."""
 
-_RETRIED = (408, 425, 500, 502, 503, 504, 507, 509, *range(520, 531))
-_SESSION_FAULTS = 2
-_ERRORS_PER_TIER = 2
 _LAST_PAGES = 10
 
 
@@ -61,6 +59,7 @@ class Downloader:
             broker, sender, hedger, record, contacts, breaker, notes or MemoryNotes(), robots_rules or {}
         )
         self._policy = FailurePolicy(broker, sender, breaker, record, self.robots, queued)
+        self._recovery = Recovery(broker, sender, breaker, self._policy)
         self._opinions = SecondOpinions(broker, sender, record, hedger, self._policy)
         self._hooks, self._stats, self._queued = sender.hooks, sender.stats, queued
 
@@ -84,8 +83,8 @@ class Downloader:
     async def attempt(self, download: Download, handler: Handler | None = None) -> Outcome:
         """Make one attempt. Raises NoExit if the pool has no exit of the kind needed, and whatever a hook raises."""
         need = need_of(download.request, self._hooks, download.state.step)
-        if self._can_move_up(download) and self._tier_is_spent(need):
-            return self._move_up(download, 0)
+        if self._recovery.can_move_up(download) and self._recovery.tier_is_spent(need):
+            return self._recovery.move_up(download, 0)
         with self._chain(download, need) as chain:
             try:
                 outcome = await self._attempt(chain, download, handler)
@@ -111,16 +110,16 @@ class Downloader:
         try:
             return await self._answered(chain, download, await self._fetch(chain, download), handler)
         except Lacking as lacking:
-            return await self._lacking(chain, download, lacking)
+            return await self._recovery.lacking(chain, download, lacking)
         except Refused as refusal:
             download.response = refusal.response
             refusal.response.verdict = refusal.verdict
             if download.accept_refusals:
                 return Done(refusal.response)
-            return await self._refused(chain, download, refusal.verdict)
+            return await self._recovery.refused(chain, download, refusal.verdict)
         except FetchError as error:
             download.reason = error.reason
-            step = await self._errored(chain, download, error)
+            step = await self._recovery.errored(chain, download, error)
             if isinstance(error, VendorAnswer) and isinstance(step, Fail) and download.state.confirmed > 0:
                 # Exits that get other pages agree on it, so it is the site's answer after all.
                 return await self._answered(chain, download, error.response, handler, final=True)
@@ -128,22 +127,20 @@ class Downloader:
 
     async def _fetch(self, chain: DownloadChain, download: Download) -> Response:
         """The page, through a proven exit if that matters, and with a second opinion if it is doubtful."""
-        need, rival = chain.need, lambda: self._chain(download, chain.need)
+        need, make_chain = chain.need, partial(self._chain, download)
         if self._wants_proven_exit(download, need):
             chain.preferred = self._record.best_exit(need, avoid=download.state.blamed)
         reviewed = self._opinions.applies_to(download)
         # A whole tier may be getting a block page, so the next tier's opinion is the one to have.
-        chain.doubts_misses = reviewed and not self._can_move_up(download)
+        chain.doubts_misses = reviewed and not self._recovery.can_move_up(download)
+        rival, miss = partial(make_chain, need) if download.may_go_twice else None, None
         try:
-            response, miss = (
-                await self._hedger.follow(chain, download.request, rival if download.may_go_twice else None),
-                None,
-            )
+            response = await self._hedger.follow(chain, download.request, rival)
         except Lacking as lacking:
             response, miss = lacking.response, lacking.verdict
         if not reviewed:
             return response
-        return await self._opinions.review(download, chain, response, miss, lambda need: self._chain(download, need))
+        return await self._opinions.review(download, chain, response, miss, make_chain)
 
     def _wants_proven_exit(self, download: Download, need: Need) -> bool:
         """Whether to prefer an exit that is known to work.
@@ -164,8 +161,8 @@ class Downloader:
         download.response = response
         download.via = "cache" if not lease else lease.exit.label if lease.exit else "direct"
         download.listener.activate()
-        chain.release(good=status not in _RETRIED)
-        if status in _RETRIED and lease and not (download.accept_refusals or final):
+        chain.release(good=status not in RETRIED)
+        if status in RETRIED and lease and not (download.accept_refusals or final):
             self._accept(chain, download, response)
             setback = self._policy.setback(download, lease, "error", f"status {status}")
             return await self._policy.failed(download, lease, setback)
@@ -198,98 +195,16 @@ class Downloader:
         """Record an answer that no one has called a refusal: count it, tell the policy, and cache it."""
         request, session, lease = download.request, download.session, chain.lease
         chain.count(response)
-        if lease and response.status not in _RETRIED:
+        if lease and response.status not in RETRIED:
             # Only what asks for nothing but a page may be sent again as a control, and a session's only by itself.
             plain = request.method == "GET" and download.repeatable and lease.site == chain.need.site
-            canary = (
-                self._hooks.pack(request)
-                if plain and not (request.is_file or (session and request.dont_filter))
-                else b""
-            )
-            self._policy.served(
-                lease, download.state, b"" if session else canary, request.expect if response.status < 300 else None
-            )
+            kept = plain and not (request.is_file or (session and request.dont_filter))
+            canary = self._hooks.pack(request) if kept else b""
+            found = request.expect if response.status < 300 else None
+            self._policy.served(lease, download.state, b"" if session else canary, found)
             if session and canary:
                 session.state.canary = canary
         if session:
             session.begin()
         if cache:
             chain.save_to_cache()
-
-    def _can_move_up(self, download: Download) -> bool:
-        if download.session and download.session.begun:
-            return False
-        return download.state.step + 1 < len(tiers_of(download.request, self._hooks))
-
-    def _tier_is_spent(self, need: Need) -> bool:
-        """Whether the tier has no usable exit left, so that the request should move up without trying it.
-
-        False while its refusals may yet prove an outage: the whole queue would move to the dearer tier.
-        """
-        access = self.broker.access
-        if access.is_direct(need.tier, need.country) or access.count_usable(need):
-            return False
-        return not self.breaker.awaits_next_tier(need)
-
-    def _move_up(self, download: Download, delay: float) -> Again:
-        download.state.step += 1
-        download.state.pushback = 0
-        return Again(delay, moved_up=True)
-
-    async def _lacking(self, chain: DownloadChain, download: Download, lacking: Lacking) -> Again | Fail:
-        """The next step for a page that several exits got without its `expect`. None of them is to blame."""
-        assert chain.lease and download.request.expect
-        download.response = lacking.response
-        self._stats.keep_page(lacking.response, lacking.verdict.rule, lacking.verdict.reason, download.via)
-        if await self._policy.is_missing_everywhere(chain.lease, download.request.expect, wait=True):
-            return Again(to_back=True)
-        return Fail(f"{lacking.verdict.reason}, through more than one exit")
-
-    async def _refused(self, chain: DownloadChain, download: Download, verdict: Verdict) -> Again | Fail:
-        lease, request, session, policy = chain.lease, download.request, download.session, self._policy
-        assert lease
-        if verdict.rule == "login-address":
-            # Where the request had signed in, the login page is about the account, and not about the exit.
-            if session and (session.begun or request.method != "GET"):
-                raise SessionLost(verdict.reason)
-            if request.method != "GET" or any(map(request.header, SECRET_HEADERS)):
-                return Fail(verdict.reason)
-        if lease.exit and self._can_move_up(download) and not self.breaker.of(lease.site).paused:
-            setback = policy.refusal(download, lease, verdict)
-            policy.blame(download, lease, setback._replace(left_tier=lease.need.tier or ""))
-            return self._move_up(download, verdict.retry_after or 0)
-        if (
-            verdict.rule == "expect"
-            and request.expect
-            and (not download.state.missed or self.breaker.of(lease.site).paused)
-        ):
-            download.state.missed = True
-            if await policy.is_missing_everywhere(lease, request.expect, wait=False):
-                return Again(to_back=True)
-        return await policy.failed(download, lease, policy.refusal(download, lease, verdict))
-
-    async def _errored(self, chain: DownloadChain, download: Download, error: FetchError) -> Again | Fail:
-        lease, session = chain.lease, download.session
-        if not lease or error.fault == "request":
-            return Fail(error.reason)
-        if error.fault == "browser":
-            return self._policy.retry(download, lease.site, error.reason)
-        overdue = error.fault == "network" and chain.timeout and chain.seconds >= chain.timeout
-        kind: Kind = "vendor" if isinstance(error, VendorAnswer) else "overdue" if overdue else error.fault
-        if kind == "network" and lease.exit and not error.sent:
-            kind = "gateway"
-        harmless = error.fault == "gateway" or not error.sent or download.request.method in ("GET", "HEAD")
-        setback = self._policy.setback(download, lease, kind, error.reason)
-        step = await self._policy.failed(download, lease, setback._replace(harmless=harmless))
-        # Some sites refuse a tier by dropping its connections.
-        health, state = self.breaker.of(lease.site), download.state
-        worn = state.tries >= (_ERRORS_PER_TIER if health.proven else 1) or isinstance(step, Fail)
-        if worn and lease.exit and self._can_move_up(download):
-            state.tries = 0
-            return self._move_up(download, 0)
-        if session and session.begun and lease.exit and error.fault in ("proxy", "gateway") and state.confirmed <= 0:
-            dead = state.faults >= _SESSION_FAULTS or isinstance(step, Fail)
-            # That a proxy cannot reach a site says nothing of the proxy, if nobody can.
-            if dead and (error.fault == "proxy" or (health.proven and not health.paused)):
-                raise SessionLost(f"its proxy {lease.exit.label} is dead: {error.reason}")
-        return step

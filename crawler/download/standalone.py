@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from crawler.base.aio import stop
 from crawler.base.errors import UsageError
 from crawler.base.logs import redact_url
-from crawler.broker import PoolClient, join_pool, load_sources, refresh_sources, source_overrides
+from crawler.broker import PoolClient, join_pool, open_loaded_store, source_overrides
 from crawler.download.download import Download
 from crawler.download.downloader import Downloader
 from crawler.download.hooks import Hooks
@@ -20,7 +20,7 @@ from crawler.download.sender import Sender
 from crawler.download.sessions import Session
 from crawler.reports.stats import Stats
 from crawler.settings import Settings, load_settings
-from crawler.store import Store, open_store
+from crawler.store import Store
 from crawler.transport import FetchError
 from crawler.web import Request, Response
 
@@ -118,14 +118,10 @@ class StandaloneDownloader:
     async def __aenter__(self) -> Self:
         settings = self._settings
         async with AsyncExitStack() as stack:
-            store = await open_store(settings)
-            stack.push_async_callback(store.close)
-            pool = store.pool(settings.proxies.pool)
-            await load_sources(pool, settings)
+            store, _ = await stack.enter_async_context(open_loaded_store(settings))
             joined = await stack.enter_async_context(open_downloader(store, settings, "Downloader", Hooks()))
             sessions = Sessions(joined.downloader)
             stack.callback(sessions.close)
-            stack.push_async_callback(stop, asyncio.create_task(refresh_sources(pool, settings)))
             self._open, self._stack = (joined, sessions), stack.pop_all()
         return self
 

@@ -13,6 +13,12 @@ from crawler.download.policy.facts import NO_ANSWER, REFUSALS, Known, Setback
 from crawler.download.policy.odds import chance_share, passing_share, run_length
 from crawler.settings import Settings
 
+RETRIED = (408, 425, 500, 502, 503, 504, 507, 509, *range(520, 531))
+"""Statuses that are no refusal, and are worth another try."""
+ERRORS_PER_TIER = 2
+"""Retries that a request spends on failed connections before it moves up to its next tier."""
+SESSION_FAULTS = 2
+"""Failures of a session's proxy before the session is lost."""
 COOLDOWN = 2.0
 """Seconds after a strike. Long enough for a blip to pass, and short enough to learn soon what it was."""
 _COOLDOWN_BUDGET = 0.01
@@ -41,6 +47,7 @@ class Penalty(NamedTuple):
 
 def penalty(setback: Setback, state: RetryState, known: Known, settings: Settings) -> Penalty | None:
     """What to do to the exit, if anything. `state` is the request's, from before this attempt."""
+    # A proxy that cannot be reached has been rested already: `Chain` does that, for robots.txt and controls too.
     kind, route = setback.kind, setback.route
     if route == "direct" or (route == "rotating" and kind in (*REFUSALS, "limit")):
         return None
