@@ -111,8 +111,8 @@ class Access:
         share = self.candidates(need._replace(exit=""))
         return len(share) == len(self.suitable(need)) or exit in share
 
-    def count_usable(self, need: Need) -> int:
-        """How many suitable exits of the whole pool are in use or about to be again, up to `PLENTY`."""
+    def count_usable(self, need: Need, enough: int = PLENTY) -> int:
+        """How many suitable exits of the whole pool are in use or about to be again, up to `enough`."""
         if self.is_direct(need.tier, need.country):
             return 0
         suitable = self.suitable(need)
@@ -123,6 +123,6 @@ class Access:
             dead, ban = self._replica.dead.get(exit.id), self._replica.bans.get(ban_key(exit, need.site))
             if not (dead and dead.until > now) and not (ban and ban.until > now + (ban.kind == "outage") * BRIEF):
                 usable += PLENTY if exit.replaceable else 1
-                if usable >= PLENTY:
-                    return PLENTY
+                if usable >= enough:
+                    return enough
         return usable

@@ -134,7 +134,7 @@ class CircuitBreaker:
 
     def outlives(self, site: str) -> bool:
         """Whether the job has work beyond this site, whose requests must then not hold it up."""
-        return self.keep_alive or bool(self._proven - {site})
+        return self.keep_alive or len(self._proven) > (site in self._proven)
 
     def verdict(self, site: str) -> str:
         """Why it is no use asking the site any more, if it is not."""

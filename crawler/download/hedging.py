@@ -1,6 +1,7 @@
 """A second try in parallel, through another exit, when everything is waiting for one overdue answer."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from time import monotonic
 
@@ -40,15 +41,17 @@ class Hedger:
     def __init__(self, broker: Broker, record: TrackRecord) -> None:
         self._broker, self._record = broker, record
         self._races: dict[Chain, _Race] = {}
+        self._by_site: Counter[str] = Counter()
         self._ended = monotonic()
 
     def is_fetching(self, site: str) -> bool:
         """Whether a request to the site is on its way, or waiting for an exit."""
-        return any(chain.need.site == site for chain in self._races)
+        return site in self._by_site
 
     async def follow(self, chain: Chain, request: Request, make_chain: Callable[[], Chain] | None) -> Response:
         """`chain.follow(request)`. With `make_chain`, a second try may answer first, and `chain` then adopts it."""
         race = self._races[chain] = _Race(request, make_chain)
+        self._by_site[site := chain.need.site] += 1
         self._record.promise(chain.preferred)
         try:
             response = await chain.follow(request)
@@ -60,6 +63,9 @@ class Hedger:
             response = race.winner[1]
         finally:
             del self._races[chain]
+            self._by_site[site] -= 1
+            if not self._by_site[site]:
+                del self._by_site[site]
             self._record.promise(chain.preferred, False)
             if race.tries:
                 await stop(*race.tries)

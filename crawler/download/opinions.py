@@ -227,7 +227,7 @@ class SecondOpinions:
             return exit.id not in tried and record.is_available(exit, need)
 
         while True:
-            if not looks.is_doubtful(first) or self._broker.access.count_usable(need) <= 1:
+            if not looks.is_doubtful(first) or self._broker.access.count_usable(need, enough=2) <= 1:
                 return "", Trust.NONE
             exit, trust, ideal = looks.witness(first, suits, record.promised)
             if ideal or monotonic() > deadline or not self._hedger.is_fetching(need.site):
