@@ -219,7 +219,8 @@ async def open_client_downloader(
         joined = await stack.enter_async_context(open_downloader(store, settings, role, _ClientHooks(), sender))
         if not (settings.proxies.direct or joined.client.broker.access.exits.all):
             raise UsageError(
-                f"The pool {settings.proxies.pool} is empty. Give a proxy list (--proxies, or the setting proxies.sources),"
-                " or use `crawler proxies add`. To use no proxy, say so (--direct, or proxies.direct)."
+                f"The pool {settings.proxies.pool} is empty. Give a proxy list (--proxies, or the setting"
+                " proxies.sources), or use `crawler proxies add`. To use no proxy, say so"
+                " (--direct, or proxies.direct)."
             )
         yield ClientDownloader(store, joined, listing)

@@ -19,7 +19,7 @@ from crawler.web import Response
 
 _BLOCK_MEMORY = 3_600_000
 _MOST_BLOCKS = 20
-_FEWEST_USUAL, _MOST = 5, 0.6
+_FEWEST_USUAL, _MOST, _NEARLY_ALL = 5, 0.6, 0.75
 _CENSUS = 8
 """Exits to hear from before the first witness is chosen."""
 _BLOCK_ITEMS, _SMALL = 30, 16_000
@@ -179,12 +179,24 @@ class SiteLooks:
         if not (firmly or page.shape in self._seen_once):
             self._seen_once.add(page.shape)
             return
-        self._known.add(page.shape)
-        for exit, seen in self._exits.items():
-            if seen.doubt and not seen.repeated and alike(seen.doubt[0], page.shape):
-                self._exits[exit] = seen._replace(real_at=1, doubt=None)
+        self._learn(page.shape)
         if page.repeated:
             self._common = dict.fromkeys([*self._common, page.digest][-_MOST_COMMON:])
+
+    def learn_if_unanimous(self, page: Page, usable: int) -> None:
+        """No second fetch is needed if the exits all get this kind of page, and each a different one."""
+        recent = list(islice(reversed(self._exits.values()), _CHOICE))
+        doubts = [(seen, seen.doubt[0]) for seen in recent if seen.doubt]
+        enough = max(2, min(usable, _CENSUS if page.thin else _CENSUS // 2), len(recent) * _NEARLY_ALL)
+        different = len({seen.digest for seen, _ in doubts}) == len({seen.url for seen, _ in doubts}) == len(doubts)
+        if different and len(doubts) >= enough and all(not s.repeated and alike(one, page.shape) for s, one in doubts):
+            self._learn(page.shape)
+
+    def _learn(self, shape: Shape) -> None:
+        self._known.add(shape)
+        for exit, seen in self._exits.items():
+            if seen.doubt and not seen.repeated and alike(seen.doubt[0], shape):
+                self._exits[exit] = seen._replace(real_at=1, doubt=None)
 
     def witness(
         self, first: Page, suits: Callable[[Exit], bool], busy: Container[str]

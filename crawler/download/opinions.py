@@ -85,6 +85,8 @@ class SecondOpinions:
             return response
         looks = self._looks(first.lease.site)
         looks.see(first)
+        if looks.is_doubtful(first) and not miss:
+            looks.learn_if_unanimous(first, self._broker.access.count_usable(self._need(first)))
         if not looks.is_doubtful(first):
             return response
         if not (

@@ -51,7 +51,8 @@ async def test_without_a_browser_the_rest_is_done_and_rendered_requests_are_kept
     with Sandbox(Shop(handler=Scripts()), proxies=2) as sandbox:
         pages = {"urls": f"{sandbox.url}product/1", "plain": f"{sandbox.url}api/product/2"}
         spider = Path(f"{spiders.__file__}:Mixed")
-        run = local.run(spider, sandbox, settings={"browser.executable": "no-such-chromium"}, status=1, **pages)
+        settings = {"browser.executable": "no-such-chromium", "bans.second_opinion": False}
+        run = local.run(spider, sandbox, settings=settings, status=1, **pages)
         assert "apt install chromium" in run.stderr
         assert [item["url"] for item in local.items()] == [pages["plain"]]
         items, _ = await crawl(str(spider), sandbox, **pages)

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="package")
 
 
 @pytest.mark.parametrize(
-    ("name", "trouble"), [("ozon", {"block_at": [2]}), ("avito", {"cookie_life": 2, "block_at": []})]
+    ("name", "trouble"), [("ozon", {"block_at": [2, 3, 4]}), ("avito", {"cookie_life": 2, "block_at": []})]
 )
 async def test_a_session_is_rendered_once_and_again_only_when_its_cookie_is_no_good(name, trouble, crawl):
     market = MARKETS[name](scripted=True, **trouble)

@@ -51,7 +51,7 @@ def test_plain_pages_pass_a_busy_browser_which_dies_with_its_process(local):
     with Sandbox(Shop(handler=handler), proxies=6) as sandbox:
         urls, plain = (",".join(f"{sandbox.url}{path}{n}" for n in range(1, 31)) for path in ("loop?", "product/"))
         run = local.start(MIXED, sandbox, "--concurrency", 4, settings={"browser.pages": 1}, urls=urls, plain=plain)
-        wait_until(lambda: len(sandbox.record.visits_to("/product/")) == 30 and sandbox.record.visits_to("/loop"))
+        wait_until(lambda: len(sandbox.record.hits_by_path) >= 32 and sandbox.record.visits_to("/loop"))
         assert len(sandbox.record.visits_to("/loop")) == 1
         started = descendants(run.pid)
         assert any("--type=renderer" in command for command in started.values())

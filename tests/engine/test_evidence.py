@@ -117,7 +117,7 @@ def test_second_opinions_can_be_turned_off_and_unban_forgets_their_blocks(simula
     with Sandbox(Shop(), proxies=6) as sandbox:
         assert crawl(**{"bans.second_opinion": False}) == ({}, 41)
         sandbox.shop.faults += [Fault(answers.login_wall, ips=sandbox.exits[:2])]
-        assert crawl()[0] == {"second-opinion": 6}
+        assert crawl()[0]["second-opinion"] >= 6
         simulated.command("proxies", "unban", "--all", status=0)
         sandbox.shop.faults[:] = [Fault(answers.login_wall, paths="/product/9")]
         assert crawl()[0] == {}

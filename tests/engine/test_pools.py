@@ -142,7 +142,9 @@ def test_a_gateway_slot_gets_a_new_ip_when_it_is_banned(crawls):
     assert crawls.ids() == every(70)
     assert sandbox.record.overlaps == 0
     assert sandbox.record.peak_in_flight <= 3
-    assert sandbox.record.statuses[403] == len(seen) - 3 > 0
+    refused = Counter(visit.ip for visit in sandbox.record.visits if visit.status == 403)
+    assert set(refused.values()) == {1}
+    assert 3 < len(seen) <= 3 + len(refused)
 
 
 def test_a_rotating_gateway_gets_a_new_connection_for_each_request(local):

@@ -36,7 +36,7 @@ def test_a_redirect_into_a_forbidden_page_is_not_followed(simulated):
 
 def test_crawl_delay_holds_for_the_cluster(crawls):
     with Sandbox(Shop(robots="User-agent: *\nCrawl-delay: 0.5"), proxies=10) as sandbox:
-        crawls.run("Products", sandbox, "--processes", 2, count=8)
+        crawls.run("Products", sandbox, "--processes", 2, count=8, settings={"bans.second_opinion": False})
     pages = sandbox.record.visits_to("/product/")
     assert len(pages) == 8
     assert pages[-1].arrived - pages[0].arrived > 3.3

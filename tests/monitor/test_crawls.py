@@ -85,7 +85,7 @@ def test_after_three_processes_meet_bans_the_counts_equal_the_shops_record(cli, 
         sandbox.shop.banned.update(sandbox.exits[:3])
         sandbox.shop.soft_banned.update(sandbox.exits[3:5])
         url = start_monitor(cli, *store)
-        pace = ("--set", "site.rate=0", "--set", "proxies.interval=0.2")
+        pace = ("--set", "site.rate=0", "--set", "proxies.interval=0.2", "--set", "proxies.strikes=1")
         start_crawl(cli, sandbox, "--processes", "3", *pace, *store).wait(status=0)
         record = sandbox.record
     refused = record.verdicts["banned"] + record.verdicts["captcha"]

@@ -17,3 +17,9 @@ def redis():
 def cluster(cli, redis):
     """Crawls on that Redis."""
     return Crawls(cli, redis.url)
+
+
+@pytest.fixture(autouse=True)
+def no_second_opinions(cli):
+    """These tests take a page that is fetched twice for work that was lost."""
+    cli.env["CRAWLER_BANS_SECOND_OPINION"] = "false"

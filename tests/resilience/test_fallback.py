@@ -74,6 +74,7 @@ def test_a_process_that_is_cut_off_and_the_others_keep_out_of_each_others_way(cl
 
 
 def test_bans_hold_without_redis_and_new_ones_and_results_are_merged_after_a_restart(cluster, redis, cli):
+    cli.env["CRAWLER_PROXIES_STRIKES"] = "1"
     with Sandbox(Shop(130), proxies=10) as sandbox:
         record, (early, late) = sandbox.record, sandbox.exits[:2]
         run = cluster.start("Products", sandbox, count=130, settings=SETTINGS)
@@ -98,6 +99,7 @@ def test_bans_hold_without_redis_and_new_ones_and_results_are_merged_after_a_res
 
 
 def test_a_ban_is_merged_even_if_the_others_have_finished_the_job(cluster, redis, cli):
+    cli.env["CRAWLER_PROXIES_STRIKES"] = "1"
     with Sandbox(Shop(100), proxies=16) as sandbox, Link(redis.port) as link:
         record = sandbox.record
         cut = cluster.start("Products", sandbox, "--redis", redis.url_through(link), settings=SETTINGS)
