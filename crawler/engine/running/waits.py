@@ -33,6 +33,9 @@ class Waits:
             if len(told) >= _MOST:
                 break
             site = queue.need.site
+            # A retry or a second opinion that waits for one exit says nothing of the pool.
+            if queue.need.exit and not queue.need.session:
+                continue
             if site in told or not (queue.waiters or queue.used > now - _LATELY - 3000):
                 continue
             limited = queue.obstacle in ("rate", "pool")
