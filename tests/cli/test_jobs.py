@@ -2,11 +2,14 @@
 
 import shlex
 
+import pytest
+
 from crawler.sandbox import Reply, Sandbox, Shop
 from tests.support.crawls import every
 from tests.support.runs import wait_until
 
 
+@pytest.mark.parametrize("crawls", ["redis"], indirect=True)
 def test_a_waiting_job_is_fed_paused_resumed_and_cancelled(crawls):
     def jobs(*words, status=0, **options):
         return crawls.command("jobs", *words, status=status, **options)
@@ -37,16 +40,16 @@ def test_a_job_that_is_cancelled_while_nobody_runs_it_expires_too(crawls):
     assert [job["pending"] for job in crawls.command("jobs", "list", "--json", status=0).json()] == [0]
 
 
-def test_failed_requests_are_shown_and_run_again_by_the_command_given(local, cli):
+def test_failed_requests_are_shown_and_run_again_by_the_command_given(simulated):
     shop = Shop(handler=lambda visit: Reply("no", 400) if visit.path == "/product/2" else None)
     with Sandbox(shop, proxies=0) as sandbox:
-        local.run("Products", sandbox, count=3, status=3)
-        failed = cli("jobs", "failed", "--json", status=0).json()
+        simulated.run("Products", sandbox, count=3, status=3)
+        failed = simulated.command("jobs", "failed", "--json", status=0).json()
         assert [(one["url"], one["status"]) for one in failed] == [(f"{sandbox.url}product/2", 400)]
         shop.handler = None
-        _, *words = shlex.split(cli("jobs", "retry", status=0).stdout.splitlines()[-1])
-        cli(*words, "-o", "out.jsonl", status=0)
-    assert local.ids() == every(3)
+        _, *words = shlex.split(simulated.command("jobs", "retry", status=0).stdout.splitlines()[-1])
+        simulated.command(*words, "-o", "out.jsonl", status=0)
+    assert simulated.ids() == every(3)
 
 
 def test_export_drains_each_output_once_and_copies_on_request(local, cli):

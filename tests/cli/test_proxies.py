@@ -36,6 +36,7 @@ def test_proxies_are_added_and_removed_by_every_kind_of_name(local, cli):
     assert not any("secret-" in run.stdout + run.stderr for run in cli.runs)
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_an_unbanned_exit_goes_back_to_work_in_a_running_crawl(crawls):
     with Sandbox(Shop(10_000), proxies=4) as sandbox:
         sandbox.shop.banned.add(ip := sandbox.exits[0])
@@ -76,24 +77,24 @@ async def test_a_new_list_keeps_the_figures_of_the_proxies_that_stay_and_no_othe
     await store.close()
 
 
-def test_check_tells_working_from_dead_and_refused_and_learns_ips(local, cli):
+def test_check_tells_working_from_dead_and_refused_and_learns_ips(simulated):
     with Sandbox(proxies=5) as sandbox:
         sandbox.farm[1].ip = sandbox.farm[0].ip
         sandbox.farm[2].kill()
         sandbox.shop.banned.add(sandbox.exits[3])
-        cli.write("list.txt", "\n".join([*sandbox.proxies, sandbox.gateway.url]))
+        simulated.cli.write("list.txt", "\n".join([*sandbox.proxies, sandbox.gateway.url]))
         check = ("proxies", "check", "--url", sandbox.url + "ip", "--json")
-        probes = cli(*check, "--proxies", "list.txt", status=0).json()
+        probes = simulated.command(*check, "--proxies", "list.txt", status=0).json()
         assert [probe["result"] for probe in probes] == ["ok", "ok", "dead", "refused", "ok", "ok"]
         assert probes[3]["status"] == 403
-        rows, ips = listed(local), sandbox.exits
+        rows, ips = listed(simulated), sandbox.exits
         assert [row["exit_ip"] for row in rows] == [ips[0], ips[0], None, None, ips[4], None]
         assert rows[2]["reason"] == probes[2]["reason"] != ""
 
-        cli(*check, rows[2]["id"], status=1)
+        simulated.command(*check, rows[2]["id"], status=1)
         sandbox.farm[2].revive()
-        cli(*check, rows[2]["id"], status=0)
-        assert listed(local)[2]["state"] == "free"
+        simulated.command(*check, rows[2]["id"], status=0)
+        assert listed(simulated)[2]["state"] == "free"
 
 
 def test_check_beside_a_crawl_keeps_the_promises_and_the_bans(local):

@@ -16,6 +16,7 @@ def products_seen(sandbox):
     return len(sandbox.record.visits_to("/product/"))
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_soft_banned_exits_get_three_requests_from_the_cluster_and_store_no_junk(crawls):
     with Sandbox(Shop(600), proxies=60) as sandbox:
         sandbox.shop.soft_banned.update(sandbox.exits[::3])

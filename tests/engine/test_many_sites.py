@@ -37,9 +37,9 @@ def test_silent_hosts_do_not_hold_up_the_others(local, proxies, obey):
     assert record.overlaps == 0 or not proxies
 
 
-def test_a_host_that_is_only_slow_loses_nothing_to_the_short_timeout(local):
+def test_a_host_that_is_only_slow_loses_nothing_to_the_short_timeout(simulated):
     shops = [*[Shop(1000)] * 30, Shop(1000, latency=lambda visit: 6 if visit.path == "/robots.txt" else 0)]
     with Sandbox(shops, proxies=0) as sandbox:
-        summary = local.run("Paths", sandbox, urls=pages_of(sandbox, 1), settings={"engine.retries": 0}).json()
+        summary = simulated.run("Paths", sandbox, urls=pages_of(sandbox, 1), settings={"engine.retries": 0}).json()
     assert (summary["pages"], summary["failed"]) == (31, 0)
     assert Counter(visit.status for visit in sandbox.record.visits_to("/robots.txt")) == {200: 31, None: 1}

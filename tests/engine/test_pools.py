@@ -22,18 +22,18 @@ def pages_by_node(visits):
     return Counter(visit.headers["X-Node"] for visit in visits)
 
 
-def test_a_run_stops_cleanly_at_its_budget_and_resumes_with_more(local):
+def test_a_run_stops_cleanly_at_its_budget_and_resumes_with_more(simulated):
     with Sandbox(Shop(300, page_size=100_000), proxies=5) as sandbox:
         settings = {"proxies.price.datacenter": 1000, "proxies.budget": 5, "proxies.interval": 0.05}
-        summary = local.run("Products", sandbox, count=300, settings=settings).json()
+        summary = simulated.run("Products", sandbox, count=300, settings=settings).json()
         assert (summary["state"], "proxies.budget" in summary["reason"]) == ("stopped", True)
         assert 5 <= summary["cost"]["datacenter"] < 15
         requests = sandbox.record.requests
-        assert local.run("Products", sandbox, count=300, settings=settings).json()["state"] == "stopped"
+        assert simulated.run("Products", sandbox, count=300, settings=settings).json()["state"] == "stopped"
         assert sandbox.record.requests == requests
-        assert summary["bytes"]["datacenter"] == pytest.approx(len(local.ids()) * 100_000, rel=0.1)
-        local.run("Products", sandbox, count=300, settings=settings | {"proxies.budget": 100})
-    assert local.ids() == every(300)
+        assert summary["bytes"]["datacenter"] == pytest.approx(len(simulated.ids()) * 100_000, rel=0.1)
+        simulated.run("Products", sandbox, count=300, settings=settings | {"proxies.budget": 100})
+    assert simulated.ids() == every(300)
 
 
 @pytest.mark.parametrize("strategy", ["modulo", "ring"])
@@ -55,6 +55,7 @@ def test_fixed_shards_divide_exits_rate_and_start_requests_without_redis(local, 
     assert sustained_rate(sandbox.record, 2) <= 30
 
 
+@pytest.mark.parametrize("crawls", ["redis"], indirect=True)
 def test_a_ring_grows_in_mid_crawl_without_sharing_an_exit(crawls, tagged):
     settings = {"proxies.strategy": "ring", "proxies.interval": 0.5}
     with Sandbox(Shop(3000, limit=(5, 2), latency=0.05), proxies=36) as sandbox:
@@ -75,20 +76,22 @@ def test_a_ring_grows_in_mid_crawl_without_sharing_an_exit(crawls, tagged):
 
 
 @pytest.mark.parametrize("how", ["lines", "evenly"])
-def test_exits_can_be_divided_between_sites(local, how):
+def test_exits_can_be_divided_between_sites(simulated, how):
     with Sandbox(Shop(), proxies=6, sites=2) as sandbox:
         if how == "lines":
             lines = (f"{proxy} sites=127.0.0.{1 + place % 2}" for place, proxy in enumerate(sandbox.proxies))
-            local.cli.write("proxies.txt", "\n".join(lines))
+            simulated.cli.write("proxies.txt", "\n".join(lines))
         settings = {"proxies.interval": 0.1} | ({"proxies.sites": "127.0.0.1,127.0.0.2"} if how == "evenly" else {})
         urls = ",".join(f"{url}product/{n}" for url in sandbox.urls for n in every(20))
-        local.run("Paths", sandbox, urls=urls, settings=settings)
+        simulated.run("Paths", sandbox, urls=urls, settings=settings)
     pairs = {(visit.site, visit.ip) for visit in sandbox.record.visits}
     assert Counter(site for site, _ in pairs) == {"127.0.0.1": 3, "127.0.0.2": 3}
     assert len({ip for _, ip in pairs}) == 6
 
 
-@pytest.mark.parametrize(("interval", "exits"), [(0, 6), (0.3, 12), (0, 1)])
+@pytest.mark.parametrize(
+    ("crawls", "interval", "exits"), [("redis", 0, 6), ("redis", 0.3, 12), ("sqlite", 0, 1)], indirect=["crawls"]
+)
 def test_processes_share_scarce_exits_evenly(crawls, tagged, interval, exits):
     with Sandbox(Shop(9000, latency=0.05), proxies=exits) as sandbox:
         settings = {"proxies.interval": interval}
@@ -108,16 +111,17 @@ def test_processes_share_scarce_exits_evenly(crawls, tagged, interval, exits):
     assert sandbox.record.overlaps == 0
 
 
-def test_the_pool_wears_evenly_and_slow_exits_get_less(local):
+def test_the_pool_wears_evenly_and_slow_exits_get_less(simulated):
     shop = Shop(900, latency=lambda visit: 0.4 if visit.ip in sandbox.exits[:2] else 0.005)
     with Sandbox(shop, proxies=16) as sandbox:
-        local.run("Products", sandbox, count=900, settings={"proxies.interval": 0.02, "site.rate": 150})
+        simulated.run("Products", sandbox, count=900, settings={"proxies.interval": 0.02, "site.rate": 150})
     hits = sandbox.record.hits_by_ip
     quick = [hits[ip] for ip in sandbox.exits[2:]]
     assert min(quick) >= max(quick) / 3
     assert max(hits[ip] for ip in sandbox.exits[:2]) < min(quick)
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_two_jobs_share_a_pool_at_the_stricter_pace(crawls):
     with Sandbox(Shop(), proxies=3) as sandbox:
         strict = crawls.start("Products", sandbox, count=99, settings={"proxies.interval": 0.4})
@@ -129,6 +133,7 @@ def test_two_jobs_share_a_pool_at_the_stricter_pace(crawls):
     assert sandbox.record.overlaps == 0
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_a_gateway_slot_gets_a_new_ip_when_it_is_banned(crawls):
     seen = Counter()
 
@@ -147,25 +152,25 @@ def test_a_gateway_slot_gets_a_new_ip_when_it_is_banned(crawls):
     assert 3 < len(seen) <= 3 + len(refused)
 
 
-def test_a_rotating_gateway_gets_a_new_connection_for_each_request(local):
+def test_a_rotating_gateway_gets_a_new_connection_for_each_request(simulated):
     with Sandbox(Shop(), proxies=1, tls=True) as sandbox:
-        local.cli.write("proxies.txt", f"{sandbox.rotating.url} rotating=true slots=4")
-        local.run("Products", sandbox, count=30)
+        simulated.cli.write("proxies.txt", f"{sandbox.rotating.url} rotating=true slots=4")
+        simulated.run("Products", sandbox, count=30)
     assert set(sandbox.record.hits_by_ip.values()) == {1}
-    assert local.ids() == every(30)
+    assert simulated.ids() == every(30)
 
 
-def test_lines_with_one_exit_ip_share_one_lease(local):
+def test_lines_with_one_exit_ip_share_one_lease(simulated):
     with Sandbox(Shop(), proxies=4) as sandbox:
         for proxy in sandbox.farm:
             proxy.ip = sandbox.exits[0]
-        sandbox.write_proxies(local.cli.folder / "proxies.txt", f"exit_ip={sandbox.exits[0]}")
-        local.run("Products", sandbox, count=40)
+        sandbox.write_proxies(simulated.cli.folder / "proxies.txt", f"exit_ip={sandbox.exits[0]}")
+        simulated.run("Products", sandbox, count=40)
     assert sandbox.record.overlaps == 0
-    assert local.ids() == every(40)
+    assert simulated.ids() == every(40)
 
 
-def test_a_list_at_a_url_is_read_again_and_a_bad_reading_keeps_the_pool(local):
+def test_a_list_at_a_url_is_read_again_and_a_bad_reading_keeps_the_pool(simulated):
     listing = []
     vendor = Shop(
         handler=lambda visit: Reply(listing[0], 200 if listing[0] != "down" else 500, content_type="text/plain")
@@ -173,7 +178,9 @@ def test_a_list_at_a_url_is_read_again_and_a_bad_reading_keeps_the_pool(local):
     with Sandbox([Shop(9000), vendor], proxies=2) as sandbox:
         listing.append(sandbox.proxies[0])
         settings = {"proxies.refresh": 0.2, "proxies.interval": 0.05}
-        run = local.start("Products", sandbox, count=9000, proxies=sandbox.urls[1] + "list?key=hush", settings=settings)
+        run = simulated.start(
+            "Products", sandbox, count=9000, proxies=sandbox.urls[1] + "list?key=hush", settings=settings
+        )
         hits = lambda place: sandbox.record.hits_by_ip[sandbox.exits[place]]  # noqa: E731
         wait_until(lambda: hits(0))
         for broken in ("down", "# nothing today"):

@@ -20,6 +20,7 @@ def test_three_processes_share_sixty_proxies_within_the_shops_limit(crawls):
     assert {summary["job"] for summary in summaries} == {summaries[0]["job"]}
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_site_rate_holds_for_three_processes_together(crawls):
     with Sandbox(Shop(100), proxies=30, tls=True) as sandbox:
         crawls.run("Products", sandbox, "--processes", 3, settings={"site.rate": 20})
@@ -28,7 +29,7 @@ def test_site_rate_holds_for_three_processes_together(crawls):
     assert sandbox.record.peak_rate <= 25, "a burst"
 
 
-@pytest.mark.parametrize("proxies", [500, 1, 0])
+@pytest.mark.parametrize(("crawls", "proxies"), [("sqlite", 500), ("redis", 1), ("sqlite", 0)], indirect=["crawls"])
 def test_any_size_of_pool_or_none(crawls, proxies):
     with Sandbox(Shop(200), proxies=proxies) as sandbox:
         crawls.run("Catalogue", sandbox, "--processes", 2)

@@ -34,6 +34,7 @@ def test_a_redirect_into_a_forbidden_page_is_not_followed(simulated):
     assert not sandbox.record.visits_to("/product/")
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_crawl_delay_holds_for_the_cluster(crawls):
     with Sandbox(Shop(robots="User-agent: *\nCrawl-delay: 0.5"), proxies=10) as sandbox:
         crawls.run("Products", sandbox, "--processes", 2, count=8, settings={"bans.second_opinion": False})

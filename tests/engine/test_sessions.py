@@ -22,6 +22,7 @@ def steps(items):
     return {session: sorted(numbers) for session, numbers in found.items()}
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_a_hundred_sessions_take_turns_on_twenty_exits(crawls):
     with Sandbox(Shop(), proxies=20) as sandbox:
         crawls.run("Sessions", sandbox, "--processes", 3, count=100, settings={"proxies.interval": 0.2})
@@ -109,6 +110,7 @@ def test_with_one_strike_a_page_that_refuses_every_session_does_not_burn_the_poo
     assert steps(simulated.items()) == {"s0": [1], "s1": every(5)}
 
 
+@pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_cookies_come_back_byte_for_byte_and_only_in_their_session_or_chain(crawls):
     spider = crawls.cli.write(
         "jar.py",

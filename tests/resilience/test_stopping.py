@@ -118,10 +118,10 @@ def test_a_limit_counts_for_all_processes_together(cluster, limit, figure):
     assert len(sandbox.record.visits_to("/product/")) <= (37 if figure == "pages" else 100)
 
 
-def test_depth_travels_with_a_request(local):
+def test_depth_travels_with_a_request(simulated):
     with Sandbox(Shop(100, per_page=10), proxies=5) as sandbox:
-        summary = local.run("Catalogue", sandbox, "--processes", 2, settings={"job.max_depth": 3}).json()
-    assert local.ids() == every(30)
+        summary = simulated.run("Catalogue", sandbox, "--processes", 2, settings={"job.max_depth": 3}).json()
+    assert simulated.ids() == every(30)
     assert summary["skipped"] == {"depth": 11}
 
 
