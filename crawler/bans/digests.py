@@ -30,7 +30,7 @@ _VISIT_DETAIL = re.compile(
 # An id of any form, after a label that no product has.
 _LABELLED = re.compile(
     rb"""[Ii][Dd](?i:(?<=ray.id)|(?<=request.id)|(?<=incident.id)|(?<=trace.id)|(?<=support.id))"""
-    rb"""(?:<[^<>]*>|["':=#\s])++[\w.-]+"""
+    rb"""(?><[^<>]*>|["':=#\s])++[\w.-]+"""
 )
 
 

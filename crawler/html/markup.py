@@ -7,12 +7,12 @@ from crawler.html import nesting
 # Without a modern doctype, lexbor would match classes and ids in any letter case.
 _DOCTYPE = b"<!DOCTYPE html>"
 _HAS_DOCTYPE = re.compile(rb"[ \t\r\n]*+<!doctype html>", re.I)
-_TABLE_PART = re.compile(rb"\s*+(?:<!--.*?-->\s*+)*+<t(?:[rdh]|body|head|foot)[\s>]", re.I | re.S)
+_TABLE_PART = re.compile(rb"\s*+(?><!--.*?-->\s*+)*+<t(?:[rdh]|body|head|foot)[\s>]", re.I | re.S)
 _CDATA = re.compile(rb"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.S)
 _ENDS_FOREIGN = re.compile(rb"<(?:%b)[\s/>]" % b"|".join(sorted(nesting.ENDS_FOREIGN)), re.I)
 
 _VOID = rb"(?:area|base|br|col|embed|hr|img|input|link|meta|param|source|track|wbr)"
-_ATTRIBUTES = rb"""(?:[^<>"'/]++|"[^"<]*+"|'[^'<]*+'|/(?!>))*+"""
+_ATTRIBUTES = rb"""(?>[^<>"'/]++|"[^"<]*+"|'[^'<]*+'|/(?!>))*+"""
 # What means one thing in XML and another in HTML. Comments are matched only to be passed over.
 _XML_SYNTAX = re.compile(
     rb"""<(?:

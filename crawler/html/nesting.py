@@ -17,10 +17,10 @@ _MAX_STEPS = 250_000_000
 _SEARCH_WEIGHT = 16
 
 # Spelt out, the white space is tested several times faster than as a class.
-_ATTRIBUTE = rb"""[^\t-\r />][^\t-\r />=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\t-\r >]*+))?+"""
+_ATTRIBUTE = rb"""[^\t-\r />][^\t-\r />=]*+(?>\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\t-\r >]*+))?+"""
 _ATTRIBUTES = re.compile(_ATTRIBUTE)
 # In `<g a=b/>` the slash is part of the value.
-_CLOSED = re.compile(rb"<[^\s/>]++(?:[\s/]*+%b)*+[\s/]*/>" % _ATTRIBUTE)
+_CLOSED = re.compile(rb"<[^\s/>]++(?>[\s/]*+%b)*+[\s/]*/>" % _ATTRIBUTE)
 WIDE_TAG = re.compile(rb"</?[a-zA-Z][^\s/>]*+(?:[\s/]*+%b){%d}" % (_ATTRIBUTE, MAX_ATTRIBUTES + 1))
 
 
@@ -32,8 +32,8 @@ def _names(text: str) -> frozenset[bytes]:
 _TOKEN = re.compile(
     rb"""<(?:
         (script|style|textarea|title|xmp|iframe|noembed|noframes)(?=[\s>])
-            [^<]*+(?:<(?!/\1)[^<]*+)*+
-      | (/?[a-z][^\s/>]*+) [^>=]*+ (?:=\s*+(?:"[^"]*+|'[^']*+)?+[^>=]*+)*+
+            [^<]*+(?><(?!/\1)[^<]*+)*+
+      | (/?[a-z][^\s/>]*+) [^>=]*+ (?>=\s*+(?>"[^"]*+|'[^']*+)?+[^>=]*+)*+
             (>[^<]*+</\2>)?  # an element with only text in it, which changes nothing
       | !(?=--).*?(?:-->|--!>|\Z)
     )""",

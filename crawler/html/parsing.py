@@ -30,9 +30,9 @@ _OPEN = ord("<")
 Span = tuple[int, int]
 
 _FORMATTING = rb"(?i:b(?:ig|ody)?|code|em|font|html|i|nobr|s(?:mall|trike|trong)?|tt|u)"
-_PLAIN_ATTRIBUTES = rb"""(?:\s++[\w:-]++(?:="[^"<>]*+"|='[^'<>]*+'|=[^\s"'<>]++)?+)*+\s*+>"""
+_PLAIN_ATTRIBUTES = rb"""(?>\s++[\w:-]++(?>="[^"<>]*+"|='[^'<>]*+'|=[^\s"'<>]++)?+)*+\s*+>"""
 _PLAIN_TAG = re.compile(rb"<\w+%b" % _PLAIN_ATTRIBUTES)
-_PLAIN_CONTENT = rb"[^<]*+(?:<span%b[^<]*+</span>[^<]*+){0,4}+" % _PLAIN_ATTRIBUTES
+_PLAIN_CONTENT = rb"[^<]*+(?><span%b[^<]*+</span>[^<]*+){0,4}+" % _PLAIN_ATTRIBUTES
 # Start tags whose attributes the parser may copy or merge, unless they close at once.
 _COPIED = re.compile(
     rb"<(?=[bcefhinstuBCEFHINSTU][\t-\r /imotIMOT])"  # Two characters rule out most tags, and quickly.

@@ -152,15 +152,15 @@ def _is_wide(layout: Layout) -> bool:
 
 def _ends_inside_quotes(content: Content, layout: Layout) -> bool:
     ends = re.escape(layout.delimiter) + r"\r\n"
-    cell = rf'(?:"[^"]*+")*+(?!")[^{ends}]*+'
-    return not re.compile(rf"(?:{cell}[{ends}])*+{cell}".encode()).fullmatch(content, layout.start)
+    cell = rf'(?>"[^"]*+")*+(?!")[^{ends}]*+'
+    return not re.compile(rf"(?>{cell}[{ends}])*+{cell}".encode()).fullmatch(content, layout.start)
 
 
 def _rows(content: Content, start: int, delimiter: str) -> Iterator[tuple[bytes, bytes]]:
     """Each row's bytes and line end. The csv module would respell the cells, and limits their size."""
     separator = re.escape(delimiter)
-    cell = rf'(?:"[^"]*+")*+[^{separator}\r\n]*+'
-    pattern = re.compile(rf"({cell}(?:{separator}{cell})*+)(\r\n|\n|\r|\Z)".encode())
+    cell = rf'(?>"[^"]*+")*+[^{separator}\r\n]*+'
+    pattern = re.compile(rf"({cell}(?>{separator}{cell})*+)(\r\n|\n|\r|\Z)".encode())
     while start < len(content) and (match := pattern.match(content, start)):
         yield match[1], match[2]
         start = match.end()

@@ -17,7 +17,7 @@ _CHARSET = re.compile(r"""charset\s*=\s*["']?\s*([^\s"';,]+)""", re.I)
 _META = re.compile(rb"<!--.*?(?:-->|\Z)|<script\b.*?(?:</script|\Z)|<meta[\s/]([^>]*)", re.I | re.S)
 _ATTRIBUTE = re.compile(r"""([^\s=/]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*)))?""")
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([^"']+)""")
-_FEED = re.compile(rb"\s*<\?xml[^>]*>\s*+(?:<(?:\?|!--)[^>]*>\s*+)*+(?!<(?:!doctype\s+)?html)", re.I)
+_FEED = re.compile(rb"\s*<\?xml[^>]*>\s*+(?><(?:\?|!--)[^>]*>\s*+)*+(?!<(?:!doctype\s+)?html)", re.I)
 
 
 def lookup(label: str) -> str | None:

@@ -10,7 +10,7 @@ import msgspec
 
 from crawler.html import nesting
 
-_STRING = r'"(?:[^"\\]|\\.)*+"?'
+_STRING = r'"(?>[^"\\]|\\.)*+"?'
 # An HTML comment that holds the data itself is only a wrapper.
 _PADDING = re.compile(
     rf"""({_STRING}) | /\*.*?(?:\*/|\Z) | //(?:[ \t]*<!\[CDATA\[|(?=[ \t]*<!--)|[^\r\n]*)

@@ -17,7 +17,7 @@ REACH = 64 * 1024
 # A refresh in <noscript> is for visitors without scripts, and mostly leads to a page that says so.
 _META = re.compile(
     r"""<!--.*?(?:-->|\Z) | <(noscript|script|style|template|textarea|title)[\s>].*?(?:</\1|\Z)
-      | (<meta[\s/](?:[^>"']|"[^"]*"|'[^']*'){0,500}+>)""",
+      | (<meta[\s/](?>[^>"']|"[^"]*"|'[^']*'){0,500}+>)""",
     re.I | re.S | re.X,
 )
 _MENTION = re.compile(rb"""-(?i:equiv\s*=\s*["']?refresh)""")

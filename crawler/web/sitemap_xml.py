@@ -17,10 +17,10 @@ from crawler.html.xml_repair import resolve_references
 
 Entry = dict[str, Any]
 
-_PREFIX = r"(?:[\w.-]++:)?+"
+_PREFIX = r"(?>[\w.-]++:)?+"
 # A comment or a CDATA section that another starts in was never closed, and hides nothing.
 _NOT_MARKUP = re.compile(
-    r"<!(?:--(?:[^<-]++|<(?!!--)|-(?!->))*+-->|\[CDATA\[((?:[^<\]]++|<(?!!\[CDATA\[)|\](?!\]>))*+)\]\]>)"
+    r"<!(?:--(?>[^<-]++|<(?!!--)|-(?!->))*+-->|\[CDATA\[((?>[^<\]]++|<(?!!\[CDATA\[)|\](?!\]>))*+)\]\]>)"
 )
 _ROOT = re.compile(rf"<{_PREFIX}(urlset|sitemapindex|rss|feed|rdf)(?=[\s>/])", re.I)
 _FIRST_TAG = re.compile(r"<([a-zA-Z][\w:.-]{0,50})")

@@ -9,7 +9,7 @@ from crawler.market.extraction.page import Page, plain
 from crawler.market.extraction.record import PAGE, URL, ExtractedProduct, reading
 
 _CODE = r"[A-Za-z0-9](?:[A-Za-z0-9._/-]{0,38}[A-Za-z0-9])?"
-_AFTER_LABEL = r"(?![^\W\d_])(?:\s?(?:[.:#：№°]|n[°º]))*+\s{0,3}(?:[:：#]\s{0,3})?"
+_AFTER_LABEL = r"(?![^\W\d_])(?>\s?(?:[.:#：№°]|n[°º]))*+\s{0,3}(?:[:：#]\s{0,3})?"
 _SKU, _VAGUE_SKU = (
     re.compile(rf"(?<![^\W\d_])(?i:{label}){_AFTER_LABEL}({_CODE}(?: \d{{2,4}}(?= \d|\s*\n))*)(?![\w%])")
     for label in (words.SKU_LABEL, words.VAGUE_SKU_LABEL)
