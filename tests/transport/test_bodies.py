@@ -205,12 +205,12 @@ async def test_a_chunked_answer_keeps_its_connection_unless_more_follows_it(serv
 async def test_a_trips_own_timeout_bounds_every_silence_but_not_the_whole(serve, client):
     async def slow(peer):
         await once(b"HTTP/1.0 200 OK\r\n\r\n")(peer)
-        for _ in range(30):
+        for _ in range(50):
             await peer.send(b"x")
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.05)
 
     trip = NotedTrip()
-    trip.timeout = 0.4
+    trip.timeout = 2  # far longer than a pause of the slow body, yet shorter than all of them together
     silent, stalled = await serve(lambda peer: peer.hang()), await serve(endless(CHUNKED, b"1\r\nx\r\n", 60))
     whole, *errors = await asyncio.gather(
         client.get((await serve(slow)).url, trip=trip),
@@ -219,8 +219,8 @@ async def test_a_trips_own_timeout_bounds_every_silence_but_not_the_whole(serve,
         client.fail(silent.url.replace("http", "https"), trip=trip),
         client.fail("https://shop.test/", silent.proxy(), trip),
     )
-    assert whole.body == b"x" * 30
-    assert ["0.4 s" in error.reason for error in errors[:2]] == [True, True]
+    assert whole.body == b"x" * 50
+    assert ["2 s" in error.reason for error in errors[:2]] == [True, True]
     assert [(error.fault, error.sent) for error in errors[1:]] == [
         ("network", True),
         ("network", False),
