@@ -45,29 +45,29 @@ def test_parse_prints_items_or_says_why_there_are_none(cli):
         assert said in run.stderr
 
 
-def test_fetch_goes_direct_with_no_pool_obeys_robots_and_leaves_nothing(cli):
+def test_fetch_goes_direct_with_no_pool_obeys_robots_and_leaves_nothing(simulated):
     with Sandbox(Shop(robots="User-agent: *\nDisallow: /product/2\n"), proxies=0) as sandbox:
-        run = cli("fetch", sandbox.url + "echo", "-H", "X-Tea: green", "--headers", status=0)
+        run = simulated.command("fetch", sandbox.url + "echo", "-H", "X-Tea: green", "--headers", status=0)
         assert run.json()["headers"]["x-tea"] == "green"
         assert "content-type" in run.stderr.lower()
-        assert "robots.obey" in cli("fetch", sandbox.url + "product/2", status=1).stderr
+        assert "robots.obey" in simulated.command("fetch", sandbox.url + "product/2", status=1).stderr
     assert not sandbox.record.visits_to("/product")
-    assert not list(cli.folder.iterdir())
+    assert not list(simulated.cli.folder.iterdir())
 
 
-def test_fetch_shows_a_block_page_without_spending_the_pool_and_never_goes_direct(local, cli):
+def test_fetch_shows_a_block_page_without_spending_the_pool_and_never_goes_direct(simulated):
     with Sandbox(Shop(forbidden={"/product/1"}), proxies=3) as sandbox:
-        proxies = sandbox.write_proxies(cli.folder / "proxies.txt")
-        run = cli("fetch", sandbox.url + "product/1", "--proxies", proxies, status=1)
+        proxies = sandbox.write_proxies(simulated.cli.folder / "proxies.txt")
+        run = simulated.command("fetch", sandbox.url + "product/1", "--proxies", proxies, status=1)
         assert "Access denied" in run.stdout
         assert "refused" in run.stderr
         assert len(sandbox.record.visits_to("/product")) == 1
-        assert not local.quarantined()
+        assert not simulated.quarantined()
         for proxy in sandbox.farm:
             proxy.kill()
-        assert "every suitable exit is resting" in cli("fetch", sandbox.url, status=1).stderr
+        assert "every suitable exit is resting" in simulated.command("fetch", sandbox.url, status=1).stderr
     assert sandbox.record.direct_hits == 0
-    assert cli("jobs", "list", "--json", status=0).json() == []
+    assert simulated.command("jobs", "list", "--json", status=0).json() == []
 
 
 def test_the_shell_runs_code_on_a_file_or_a_url(cli):

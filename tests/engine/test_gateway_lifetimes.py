@@ -67,20 +67,20 @@ def test_every_slot_has_a_token_of_its_own_at_that_length(length):
 
 
 @pytest.mark.parametrize(("option", "pause"), [("session_ttl=2", 0.3), ("session_idle=1", 1)])
-def test_a_session_that_outlives_its_token_is_lost_and_restarts_on_a_new_one(cli, option, pause):
-    cli.write("walk.py", SPIDER)
+def test_a_session_that_outlives_its_token_is_lost_and_restarts_on_a_new_one(simulated, option, pause):
+    simulated.cli.write("walk.py", SPIDER)
     with Sandbox(Shop(100), proxies=0) as sandbox:
-        cli.write("gateway.txt", f"{sandbox.gateway.url} slots=1 session_length=8 {option}")
+        simulated.cli.write("gateway.txt", f"{sandbox.gateway.url} slots=1 session_length=8 {option}")
         settings = UNPACED | {"robots.obey": "false"}
         words = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
         words += ["-a", f"url={sandbox.url}", "-a", f"pause={pause}", "--proxies", "gateway.txt", "-o", "out.jsonl"]
-        run = cli.start("run", "walk.py", *words)
+        run = simulated.cli.start("run", "walk.py", *words)
         wait_until(lambda: any(visit.path == "/product/100" for visit in sandbox.record.visits))
-        wait_until(lambda: (cli.folder / "out.jsonl").exists() and cli.items("out.jsonl"))
-        run.kill()
+        wait_until(lambda: (simulated.cli.folder / "out.jsonl").exists() and simulated.items("out.jsonl"))
+        run.stop()
     visits = list(sandbox.record.visits)
     restart = [visit.path for visit in visits].index("/product/100")
     assert {visit.ip for visit in visits[:restart]} == {visits[0].ip} != {visits[restart].ip}
     assert visits[restart - 1].arrived - visits[0].arrived < 2
-    assert option.partition("=")[0] in cli.items("out.jsonl")[0]["reason"]
+    assert option.partition("=")[0] in simulated.items("out.jsonl")[0]["reason"]
     assert set(map(len, sandbox.gateway.exits)) == {8}

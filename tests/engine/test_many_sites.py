@@ -17,13 +17,13 @@ def pages_of(sandbox, count):
 
 
 @pytest.mark.parametrize(("proxies", "obey"), [(10, True), (0, True), (0, False)])
-def test_silent_hosts_do_not_hold_up_the_others(local, proxies, obey):
+def test_silent_hosts_do_not_hold_up_the_others(simulated, proxies, obey):
     """There are more silent hosts than slots, and a request that is left to its timeout outlasts the test."""
     shops = [MUTE if place % 5 == 4 else Shop(1000) for place in range(70)]
     settings = {"engine.concurrency": 10, "engine.timeout": 600, "robots.obey": obey}
     with Sandbox(shops, proxies=proxies) as sandbox:
         record = sandbox.record
-        local.start("Paths", sandbox, urls=pages_of(sandbox, 2), settings=settings)
+        simulated.start("Paths", sandbox, urls=pages_of(sandbox, 2), settings=settings)
         wait_until(lambda: sum(visit.status == 200 for visit in record.visits_to("/product/")) >= 56 * 2, 90)
 
         def waiting():

@@ -20,8 +20,8 @@ def prices():
     return runs
 
 
-def test_changes_are_the_last_runs_unless_a_time_is_given(cli, prices):
-    last = cli("changes", "prices.db", "--json", status=0)
+def test_changes_are_the_last_runs_unless_a_time_is_given(simulated, prices):
+    last = simulated.command("changes", "prices.db", "--json", status=0)
     assert [list(row.values())[:4] for row in last.json()] == [
         [1, "changed", "price", 90],
         [3, "new", None, None],
@@ -29,30 +29,32 @@ def test_changes_are_the_last_runs_unless_a_time_is_given(cli, prices):
     ]
     assert list(last.json()[0]) == ["key", "change", "field", "old", "new", "at"]
     assert '"new":45.000000000000000001' in last.stdout
-    table = cli("changes", "history:prices.db", "--since", "7d", status=0).stdout
+    table = simulated.command("changes", "history:prices.db", "--since", "7d", status=0).stdout
     assert " ".join(table.splitlines()[1].split()).startswith("changed 1 Product 1 price 100 90 -10% all-time low")
     assert len(table.splitlines()) == 5
     assert "\x1b" not in table
 
 
-def test_changes_go_to_a_workbook(cli, prices):
-    assert "Wrote 3 changes" in cli("changes", "prices.db", "-o", "changes.xlsx", status=0).stderr
+def test_changes_go_to_a_workbook(simulated, prices):
+    assert "Wrote 3 changes" in simulated.command("changes", "prices.db", "-o", "changes.xlsx", status=0).stderr
     header, *rows = openpyxl.load_workbook("changes.xlsx").active.values
     first = dict(zip(header, rows[0], strict=True))
     assert (first["old"], first["percent"], first["all_time_low"], len(rows)) == (90, -50, True, 3)
 
 
-def test_one_item_over_time(cli, prices):
-    rows = [line.split()[2:] for line in cli("history", "prices.db", "2", status=0).stdout.splitlines()[2:]]
+def test_one_item_over_time(simulated, prices):
+    rows = [
+        line.split()[2:] for line in simulated.command("history", "prices.db", "2", status=0).stdout.splitlines()[2:]
+    ]
     assert rows == [["new", "price", "20"], ["gone"]]
-    timeline = json.loads(cli("history", "prices.db", "1", "--json", status=0).stdout)
+    timeline = json.loads(simulated.command("history", "prices.db", "1", "--json", status=0).stdout)
     assert [row["item"]["price"] for row in timeline] == [100, 90, 45]
-    assert "no item with the key '7'" in cli("history", "prices.db", "7", status=1).stderr
+    assert "no item with the key '7'" in simulated.command("history", "prices.db", "7", status=1).stderr
 
 
-def test_mistakes_are_named(cli, prices):
+def test_mistakes_are_named(simulated, prices):
     Path("notes.db").write_text("not a database, though long enough to be taken for one")
-    assert "There is no file typo.db" in cli("changes", "typo.db", status=2).stderr
+    assert "There is no file typo.db" in simulated.command("changes", "typo.db", status=2).stderr
     assert not Path("typo.db").exists()
-    assert "not a database" in cli("changes", "notes.db", status=2).stderr
-    assert "such as 7d" in cli("changes", "prices.db", "--since", "lately", status=2).stderr
+    assert "not a database" in simulated.command("changes", "notes.db", status=2).stderr
+    assert "such as 7d" in simulated.command("changes", "prices.db", "--since", "lately", status=2).stderr

@@ -237,10 +237,10 @@ def test_a_spider_that_computes_is_diagnosed_as_cpu_bound(cli):
         await_finding(url, "CPU-bound")
 
 
-def test_status_of_nothing_says_so_and_leaves_nothing_behind(cli):
-    assert "No jobs yet" in cli.run("status", status=0).stdout
-    assert "no job 'nope'" in cli.run("status", "nope", status=2).stderr
-    assert not (cli.folder / ".crawler").exists()
+def test_status_of_nothing_says_so_and_leaves_nothing_behind(simulated):
+    assert "No jobs yet" in simulated.command("status", status=0).stdout
+    assert "no job 'nope'" in simulated.command("status", "nope", status=2).stderr
+    assert not (simulated.cli.folder / ".crawler").exists()
 
 
 def test_with_the_store_down_status_fails_but_a_watch_goes_on(cli):

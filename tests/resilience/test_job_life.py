@@ -22,7 +22,7 @@ from tests.support.spiders import Products
 def stopped_midway(crawls, sandbox, *words):
     run = crawls.start("Products", sandbox, *words, settings={"site.rate": 10})
     wait_until(lambda: sandbox.record.requests > 5)
-    run.signal(signal.SIGTERM)
+    run.stop()
     return run.wait(status=143).json()["job"]
 
 
@@ -55,25 +55,25 @@ def test_the_same_command_crawls_again_but_a_named_job_stays_finished(cluster):
     assert cluster.ids() == sorted(every(20) * 2)
 
 
-def test_a_job_that_has_been_idle_too_long_is_left_for_a_new_one_and_can_be_resumed(local):
+def test_a_job_that_has_been_idle_too_long_is_left_for_a_new_one_and_can_be_resumed(simulated):
     with Sandbox(Shop(100), proxies=0) as sandbox:
-        old = stopped_midway(local, sandbox)
-        fresh = local.run("Products", sandbox, settings={"job.max_idle": 0.05}, output="fresh.jsonl")
+        old = stopped_midway(simulated, sandbox)
+        fresh = simulated.run("Products", sandbox, settings={"job.max_idle": 0.05}, output="fresh.jsonl")
         assert fresh.json()["job"] != old
         assert f"--job {old}" in fresh.stderr
-        local.run("Products", sandbox, "--job", old)
-    assert local.ids() == local.ids("fresh.jsonl") == every(100)
+        simulated.run("Products", sandbox, "--job", old)
+    assert simulated.ids() == simulated.ids("fresh.jsonl") == every(100)
 
 
-def test_overwriting_empties_the_file_only_when_it_creates_the_job(local, cli):
-    cli.write("new.jsonl", '{"id": 0}\n')
+def test_overwriting_empties_the_file_only_when_it_creates_the_job(simulated):
+    simulated.cli.write("new.jsonl", '{"id": 0}\n')
     with Sandbox(Shop(100), proxies=0) as sandbox:
-        job = stopped_midway(local, sandbox, "-O", "new.jsonl")
-        kept = local.ids("new.jsonl")
+        job = stopped_midway(simulated, sandbox, "-O", "new.jsonl")
+        kept = simulated.ids("new.jsonl")
         assert kept and 0 not in kept
         for words in ((), ("--job", job), ()):
-            local.run("Products", sandbox, "-O", "new.jsonl", *words)
-            assert local.ids("new.jsonl") == every(100)
+            simulated.run("Products", sandbox, "-O", "new.jsonl", *words)
+            assert simulated.ids("new.jsonl") == every(100)
 
 
 @pytest.fixture
