@@ -1,6 +1,7 @@
 """What a site's pages look like, which exits get them, and which kinds of page have proved to be blocks."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from enum import IntEnum
@@ -19,7 +20,7 @@ from crawler.web import Response
 
 _BLOCK_MEMORY = 3_600_000
 _MOST_BLOCKS = 20
-_FEWEST_USUAL, _MOST, _NEARLY_ALL = 5, 0.6, 0.75
+_MARGIN, _NEARLY_ALL = 5, 0.75
 _CENSUS = 8
 """Exits to hear from before the first witness is chosen."""
 _BLOCK_ITEMS, _SMALL = 30, 16_000
@@ -112,7 +113,7 @@ class SiteLooks:
         self._common: dict[int, None] = {}
         """Digests of pages that the site does give for many URLs, such as "nothing found"."""
         self._exits: dict[Exit, _Seen] = {}
-        self._usual: tuple[int, Shape | None] = 0, None
+        self._counted: tuple[int, Shape | None, bool] = 0, None, False
         self._lacking = KnownShapes()
         """The kinds of page that really lack their `expect`."""
 
@@ -141,18 +142,29 @@ class SiteLooks:
         if seen.repeated or not seen.doubt:
             return Trust.NONE if seen.repeated else Trust.TYPICAL
         shape, thin = seen.doubt
-        if usual := self._usual_shape():
+        usual, contested = self._census()
+        if usual:
             return Trust.TYPICAL if alike(shape, usual) else Trust.VARIED
-        return Trust.VARIED if thin else Trust.TYPICAL
+        return Trust.VARIED if thin or contested else Trust.TYPICAL
 
-    def _usual_shape(self) -> Shape | None:
-        """That which most exits have got last, while it is still in doubt. Blocked exits are taken to be the fewer."""
-        if self._usual[0] != self.pages:
-            recent = list(islice(reversed(self._exits.values()), _CHOICE))
-            shapes, most = [seen.doubt[0] for seen in recent if seen.doubt], max(_FEWEST_USUAL, len(recent) * _MOST)
-            usual = next((one for one in shapes if sum(alike(one, other) for other in shapes) >= most), None)
-            self._usual = self.pages, usual
-        return self._usual[1]
+    def _census(self) -> tuple[Shape | None, bool]:
+        """The doubtful kind of page that far more exits have got than any other; and whether two kinds vie for that.
+
+        Blocked exits are taken to be the fewer.
+        """
+        if self._counted[0] != self.pages:
+            kinds: Counter[Shape] = Counter()
+            for seen in islice(reversed(self._exits.values()), 2 * _CHOICE):
+                if seen.doubt:
+                    kinds[next((kind for kind in kinds if alike(kind, seen.doubt[0])), seen.doubt[0])] += 1
+            (first, most), (_, second) = [*kinds.most_common(2), (None, 0), (None, 0)][:2]
+            usual = first if most - second >= _MARGIN else None
+            self._counted = self.pages, usual, not usual and second >= 2
+        return self._counted[1:]
+
+    @property
+    def is_contested(self) -> bool:
+        return self._census()[1]
 
     @property
     def has_learnt(self) -> bool:

@@ -98,7 +98,8 @@ class SecondOpinions:
         # A real page may be like a block, so a request is refused for that only once.
         if not download.state.refusals and looks.is_block(first):
             raise chain.refusal(miss or _LEARNT, response)
-        chain.release(good=not looks.has_learnt)
+        # An exit that is not released as good makes way for others, which widens the census.
+        chain.release(good=not (looks.has_learnt or looks.is_contested))
         if not miss:
             self._policy.answered(first.lease)
         # After a redesign every page is a miss, and the run must end before many have been fetched.

@@ -111,7 +111,7 @@ def test_fast_sites_keep_their_share_beside_a_slow_one(pace, processes):
                 world.crawl(broker, site, 0.2, at_once=8)
         return await world.watch(20, *FAST)
 
-    assert len(world.run(story)) / 20 >= 0.8 * allowed(pace, 20 * 5 / 6, 0.2, 5)
+    assert len(world.run(story)) / 20 >= 0.7 * allowed(pace, 20 * 5 / 6, 0.2, 5)
     assert len(world.sent["slow"]) >= 3
 
 

@@ -100,7 +100,8 @@ def test_check_tells_working_from_dead_and_refused_and_learns_ips(simulated):
 def test_check_beside_a_crawl_keeps_the_promises_and_the_bans(local):
     with Sandbox(Shop(100, latency=0.1), proxies=5) as sandbox:
         sandbox.shop.soft_banned.add(sandbox.exits[0])
-        run = local.start("Products", sandbox, "--keep-alive", count=40, settings={"proxies.interval": 0.4})
+        settings = {"proxies.interval": 0.4, "proxies.strikes": 1, "bans.second_opinion": False}
+        run = local.start("Products", sandbox, "--keep-alive", count=40, settings=settings)
         wait_until(lambda: sandbox.record.captchas and local.quarantined())
         sandbox.shop.soft_banned.clear()
         probes = local.command("proxies", "check", "--url", sandbox.url + "echo", "--json", status=0).json()

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -90,8 +91,12 @@ class Program:
     def stop(self):
         """Shut down cleanly."""
         self.thaw()
-        self.process.terminate()
-        self.process.wait(30)
+        # nginx with no master process misses a signal that comes just before it goes to sleep.
+        for _ in range(15):
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(2)
+        assert not self.running, f"{self.command()[0]} did not stop"
 
     def kill(self):
         """kill -9."""
