@@ -50,7 +50,9 @@ async def staged(market: str | None, config: str | None, overrides: Mapping[str,
             "proxies.sources": [str(proxies)],
         }
         arguments = site.arguments(sandbox.url) if site else {"url": sandbox.url}
-        plan = Plan(spider, arguments, config, {**_PACE, **overrides, **own}, outputs=[str(folder / "items.jsonl")])
+        # The shop's crawl is over in seconds, which may be too soon for an exit's third strike.
+        pace = _PACE if site else _PACE | {"proxies.strikes": 1}
+        plan = Plan(spider, arguments, config, {**pace, **overrides, **own}, outputs=[str(folder / "items.jsonl")])
         settings = load_settings(config=config, overrides=plan.overrides)
         if settings.redis.url:
             from crawler.store.redis import RedisStore
