@@ -10,12 +10,13 @@ T = TypeVar("T")
 _CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
 _ASCII_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 _TO_SPACES = bytes.maketrans(_ASCII_PUNCTUATION, b" " * len(_ASCII_PUNCTUATION))
-_OTHER_PUNCTUATION = re.compile(
+# Classes so wide take long to compile, so `re` is left to do that when a text first needs them.
+_OTHER_PUNCTUATION = (
     "[\u0080-\u00bf\u060c\u061f\u2000-\u2bff\u3000-\u303f\ufe00-\uff0f\uff1a-\uff20\U0001f000-\U0001faff]"
 )
 # Thai, Chinese, Japanese and Korean do not set their words apart.
-_UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af])")
-_SPACE_IN_UNSPACED = re.compile(f"(?<={_UNSPACED.pattern}) | (?={_UNSPACED.pattern})")
+_UNSPACED = "([\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af])"
+_SPACE_IN_UNSPACED = f"(?<={_UNSPACED}) | (?={_UNSPACED})"
 # In the tree of phrases, the key of those that end at a node. No word is empty.
 _END = ""
 
@@ -23,7 +24,7 @@ _END = ""
 def words(text: str) -> list[str]:
     """The words in lower case. Translating bytes is several times faster than matching words."""
     if not text.isascii():
-        text = _OTHER_PUNCTUATION.sub(" ", text).replace("İ", "i")
+        text = re.sub(_OTHER_PUNCTUATION, " ", text).replace("İ", "i")
     return text.lower().replace("ё", "е").encode(errors="replace").translate(_TO_SPACES).decode().split()
 
 
@@ -38,13 +39,13 @@ def expand(phrase: str) -> Iterator[str]:
 
 def tokens(text: str) -> list[str]:
     """The words, where each character of a script without spaces is one."""
-    return words(text if text.isascii() else " ".join(_UNSPACED.split(text)))
+    return words(text if text.isascii() else " ".join(re.split(_UNSPACED, text)))
 
 
 def spell(sequence: list[str]) -> str:
     """The phrase that these tokens make."""
     phrase = " ".join(sequence)
-    return phrase if phrase.isascii() else _SPACE_IN_UNSPACED.sub("", phrase)
+    return phrase if phrase.isascii() else re.sub(_SPACE_IN_UNSPACED, "", phrase)
 
 
 class PhraseIndex(Generic[T]):
