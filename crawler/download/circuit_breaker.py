@@ -1,14 +1,16 @@
 """Each site's health, shared by the job's processes, and the gate that holds requests back from a site in trouble."""
 
-from collections import Counter
 from collections.abc import Callable
-from math import ceil, inf
+from dataclasses import dataclass
+from math import inf
 
 from msgspec.structs import replace
 
+from crawler.base.bounded import keep_latest
+from crawler.base.logs import get_logger
 from crawler.broker import Broker, Health, Lease, Need
-from crawler.download.policy.health import SAMPLE, after_success
 from crawler.download.policy.odds import counted
+from crawler.download.policy.sites import after_success, allowance, awaits_next_tier
 
 _UNKNOWN = Health()
 _CANARY_AGE = 300_000
@@ -22,13 +24,22 @@ _JOINING = 2000
 """Processes that start within this many milliseconds of a failure belong to the same run."""
 _STAGGER = 300
 """Between the processes' turns to try a paused site. The first that fails puts off the others."""
-_NEXT_TIER = 10_000
-"""How long the next tier has to show whether the site is well."""
 _MOST_SITES = 20_000
 
 
+@dataclass(slots=True)
+class _Successes:
+    """What this process has been served by one site. Times are on the store's clock."""
+
+    canary_shared: int
+    canary: bytes = b""
+    latest: int = 0
+    unshared: int = 0
+    """How many are not in the site's `Odds` yet."""
+
+
 class CircuitBreaker:
-    """Keeps the `Health` that `policy/health.py` works out, and lets through no more requests than it allows."""
+    """Keeps the `Health` that `policy/sites.py` works out, and lets through no more requests than it allows."""
 
     def __init__(self, broker: Broker, keep_alive: bool) -> None:
         self.keep_alive = keep_alive
@@ -37,30 +48,32 @@ class CircuitBreaker:
         self._broker, self._table = broker, broker.replica.health
         self._prefix = f"{broker.membership.me.job} "
         self._proven: set[str] = set()
-        self._successes: dict[str, tuple[int, bytes, int]] = {}
-        """By site: when one last came, a request that worked, and when one was last shared."""
-        self._unshared: Counter[str] = Counter()
+        self._successes: dict[str, _Successes] = {}
         self._table.subscribe(self._changed)
         broker.allocator.add_gate(self._room)
 
     def of(self, site: str) -> Health:
         return self._table.get(self._prefix + site) or _UNKNOWN
 
+    def _mine(self, site: str) -> _Successes:
+        return self._successes.get(site) or _Successes(self._broker.clock.now())
+
     def canary(self, site: str) -> bytes:
         """A request that the site has served, and that may be sent again."""
-        return (site in self._successes and self._successes[site][1]) or self.of(site).canary
+        return self._mine(site).canary or self.of(site).canary
 
     def last_success(self, site: str) -> int:
-        return self._successes[site][0] if site in self._successes else 0
+        return self._mine(site).latest
 
     def answers(self, site: str) -> Health:
         """The site's health, with the successes that this process has not shared yet."""
         health = self.of(site)
-        return replace(health, odds=replace(health.odds, answers=health.odds.answers + self._unshared[site]))
+        return replace(health, odds=replace(health.odds, answers=health.odds.answers + self._mine(site).unshared))
 
     def update(self, site: str, change: Callable[[Health], Health] = lambda old: old, **events: int) -> None:
         """Change the site's health, and add `events` to its odds."""
-        now, served, before = self._broker.clock.now(), self._unshared.pop(site, 0), self.of(site).odds
+        now, mine, before = self._broker.clock.now(), self._mine(site), self.of(site).odds
+        served, mine.unshared = mine.unshared, 0
 
         def changed(stored: Health | None) -> Health:
             new = change(stored or _UNKNOWN)
@@ -78,14 +91,13 @@ class CircuitBreaker:
     def worked(self, lease: Lease, canary: bytes = b"", expect: str | None = None) -> None:
         """The site has served the lease's request. It is given as `canary` if it may be repeated."""
         site, now, health = lease.site, lease.sent + lease.latency, self.of(lease.site)
-        latest, last_canary, shared = self._successes.pop(site, (0, b"", now))
-        if len(self._successes) >= _MOST_SITES:
-            self._unshared.pop(oldest := next(iter(self._successes)), 0)
-            del self._successes[oldest]
-        stale = bool(canary) and (not health.canary or shared < now - _CANARY_AGE)
-        self._successes[site] = (max(latest, now), canary or last_canary, now if stale else shared)
-        self._unshared[site] += 1
-        counts_matter = health.odds.trial or (health.odds.recovered and self._unshared[site] >= _SHARED_EVERY)
+        if health.paused and health.proven and lease.sent > health.paused + 1000:
+            get_logger().info("The site answers again", site=site)
+        mine = keep_latest(self._successes, site, self._mine(site), _MOST_SITES)
+        mine.latest, mine.canary, mine.unshared = max(mine.latest, now), canary or mine.canary, mine.unshared + 1
+        if stale := bool(canary) and (not health.canary or mine.canary_shared < now - _CANARY_AGE):
+            mine.canary_shared = now
+        counts_matter = health.odds.trial or (health.odds.recovered and mine.unshared >= _SHARED_EVERY)
         if stale or counts_matter or health.last or not health.proven or expect in health.misses:
             self.update(site, lambda old: after_success(replace(old, canary=canary) if stale else old, now, expect))
 
@@ -114,23 +126,20 @@ class CircuitBreaker:
         health, broker = self.of(need.site), self._broker
         if need.probe or (health.proven and not health.last):
             return inf
-        colleagues, under_way = broker.membership.colleagues, broker.under_way[need.site]
-        turn = colleagues.index(broker.membership.id) if health.paused and broker.membership.id in colleagues else 0
-        if health.verdict or broker.clock.now() < health.hold + turn * _STAGGER:
-            return 0
-        if health.paused:
-            return 1 - under_way
-        if self.awaits_next_tier(need):
-            return SAMPLE - health.left - under_way
-        if health.proven or broker.access.is_direct(need.tier, need.country):
-            return inf
-        # Until the site has served one page, it sees no more than a sample of the pool.
-        return ceil(max(1, SAMPLE - health.sampled) / len(colleagues)) - under_way
+        colleagues, me = broker.membership.colleagues, broker.membership.id
+        now = broker.clock.now() - (_STAGGER * colleagues.index(me) if health.paused and me in colleagues else 0)
+        direct = broker.access.is_direct(need.tier, need.country)
+        return max(0, allowance(health, need.tier, now, direct, len(colleagues)) - broker.under_way[need.site])
 
-    def awaits_next_tier(self, need: Need) -> bool:
-        """Whether requests have moved up from this tier, and the next has yet to show that the site is well."""
-        health = self.of(need.site)
-        return health.left_tier == need.tier and self._broker.clock.now() < health.last + _NEXT_TIER
+    def tier_is_spent(self, need: Need) -> bool:
+        """Whether the tier has no usable exit left, so that a request should move up without trying it.
+
+        False while its refusals may yet prove an outage: the whole queue would move to the dearer tier.
+        """
+        access = self._broker.access
+        if access.is_direct(need.tier, need.country) or access.count_usable(need):
+            return False
+        return not awaits_next_tier(self.of(need.site), need.tier, self._broker.clock.now())
 
     def outlives(self, site: str) -> bool:
         """Whether the job has work beyond this site, whose requests must then not hold it up."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from crawler.base.bounded import keep_latest
 from crawler.base.errors import UsageError
 from crawler.broker import Broker, Lease, NamedSessions, Need, open_loaded_store
 from crawler.download.download import Download, Listener
@@ -193,9 +194,7 @@ class ClientDownloader:
             session.state.canary = self._canaries.get(name, stand_in)
         outcome = await self.downloader.attempt(download)
         if name and session.canary != stand_in:
-            self._canaries[name] = session.canary
-            if len(self._canaries) > _MOST_CANARIES:
-                del self._canaries[next(iter(self._canaries))]
+            keep_latest(self._canaries, name, session.canary, _MOST_CANARIES)
         if not isinstance(outcome, SessionLost):
             return outcome
         session.leave_exit()

@@ -47,8 +47,13 @@ class Download:
     """Why the latest attempt got no answer."""
 
     @property
-    def may_go_twice(self) -> bool:
-        """Whether it may be sent through another exit without having failed: a plain GET, in no session."""
+    def is_plain_get(self) -> bool:
+        """Whether it may be sent through another exit without having failed: it only reads, and is in no session."""
         request = self.request
-        plain = request.method == "GET" and not (request.dont_filter or request.on_page or request.render is True)
+        plain = request.method == "GET" and not (request.dont_filter or request.on_page)
         return plain and self.repeatable and not self.session
+
+    @property
+    def may_be_hurried(self) -> bool:
+        """Whether it may be cut short, or raced by a second try. A browser is slow by nature."""
+        return self.is_plain_get and self.request.render is not True

@@ -48,7 +48,7 @@ class DownloadChain(Chain):
         download.listener.activate()
         if download.session:
             download.session.bind(lease)
-        self.may_be_cut_short = download.may_go_twice
+        self.may_be_cut_short = download.may_be_hurried
         self.timeout = self._record.timeout(lease) if self.may_be_cut_short and not download.state.overdue else None
 
     def on_answer(self, lease: Lease) -> None:

@@ -17,11 +17,15 @@ from crawler.download.first_contacts import FirstContacts
 from crawler.download.hedging import Hedger
 from crawler.download.opinions import SecondOpinions
 from crawler.download.outcomes import Again, Done, Fail, Outcome, Postponed, SessionLost, Skipped
-from crawler.download.policy.rules import RETRIED
+from crawler.download.policy.facts import Setback
+from crawler.download.policy.requests import RETRIED, moved_up
+from crawler.download.prober import Prober
 from crawler.download.recovery import Recovery
+from crawler.download.redesigns import RedesignWatch
 from crawler.download.robots import MemoryNotes, Notes, RobotsGate, Rules
-from crawler.download.routes import need_of
+from crawler.download.routes import has_next_tier, need_of
 from crawler.download.sender import Sender
+from crawler.download.setbacks import setback_of
 from crawler.download.track_record import TrackRecord
 from crawler.transport import FetchError
 from crawler.web import Response
@@ -58,9 +62,11 @@ class Downloader:
         self.robots = RobotsGate(
             broker, sender, hedger, record, contacts, breaker, notes or MemoryNotes(), robots_rules or {}
         )
-        self._policy = FailurePolicy(broker, sender, breaker, record, self.robots, queued)
-        self._recovery = Recovery(broker, sender, breaker, self._policy)
-        self._opinions = SecondOpinions(broker, sender, record, hedger, self._policy)
+        self._prober = prober = Prober(broker, sender)
+        self._policy = policy = FailurePolicy(broker, sender, breaker, record, queued)
+        self._recovery = Recovery(broker, sender.hooks, breaker, policy, prober, self.robots)
+        self._redesigns = RedesignWatch(broker, breaker, record, policy, prober, queued)
+        self._opinions = SecondOpinions(broker, sender, record, hedger, breaker, policy)
         self._hooks, self._stats, self._queued = sender.hooks, sender.stats, queued
 
     async def run(self) -> None:
@@ -83,8 +89,9 @@ class Downloader:
     async def attempt(self, download: Download, handler: Handler | None = None) -> Outcome:
         """Make one attempt. Raises NoExit if the pool has no exit of the kind needed, and whatever a hook raises."""
         need = need_of(download.request, self._hooks, download.state.step)
-        if self._recovery.can_move_up(download) and self._recovery.tier_is_spent(need):
-            return self._recovery.move_up(download, 0)
+        if has_next_tier(download, self._hooks) and self.breaker.tier_is_spent(need):
+            download.state = moved_up(download.state)
+            return Again(moved_up=True)
         with self._chain(download, need) as chain:
             try:
                 outcome = await self._attempt(chain, download, handler)
@@ -110,20 +117,39 @@ class Downloader:
         try:
             return await self._answered(chain, download, await self._fetch(chain, download), handler)
         except Lacking as lacking:
-            return await self._recovery.lacking(chain, download, lacking)
+            return await self._lacking(chain, download, lacking)
         except Refused as refusal:
-            download.response = refusal.response
-            refusal.response.verdict = refusal.verdict
-            if download.accept_refusals:
-                return Done(refusal.response)
-            return await self._recovery.refused(chain, download, refusal.verdict)
+            return await self._refused(chain, download, refusal)
         except FetchError as error:
             download.reason = error.reason
-            step = await self._recovery.errored(chain, download, error)
+            step = await self._recovery.after(download, chain, setback_of(error, chain, download))
             if isinstance(error, VendorAnswer) and isinstance(step, Fail) and download.state.confirmed > 0:
                 # Exits that get other pages agree on it, so it is the site's answer after all.
                 return await self._answered(chain, download, error.response, handler, final=True)
             return step
+
+    async def _lacking(self, chain: DownloadChain, download: Download, lacking: Lacking) -> Again | Fail:
+        """The next step for a page that several exits got without its `expect`. None of them is to blame."""
+        assert chain.lease and download.request.expect
+        download.response = lacking.response
+        self._stats.keep_page(lacking.response, lacking.verdict.rule, lacking.verdict.reason, download.via)
+        if await self._redesigns.may_explain(chain.lease, download.request.expect, wait=True):
+            return Again(to_back=True)
+        return Fail(f"{lacking.verdict.reason}, through more than one exit")
+
+    async def _refused(self, chain: DownloadChain, download: Download, refusal: Refused) -> Outcome:
+        lease, expect, state = chain.lease, download.request.expect, download.state
+        download.response, refusal.response.verdict = refusal.response, refusal.verdict
+        if download.accept_refusals:
+            return Done(refusal.response)
+        if lease and expect and refusal.verdict.rule == "expect":
+            # Each URL is counted once, and on its last tier.
+            is_new = not (state.missed or (lease.exit and has_next_tier(download, self._hooks)))
+            if is_new or self.breaker.of(lease.site).paused:
+                state.missed = True
+                if await self._redesigns.may_explain(lease, expect, wait=False):
+                    return Again(to_back=True)
+        return await self._recovery.after(download, chain, setback_of(refusal, chain, download))
 
     async def _fetch(self, chain: DownloadChain, download: Download) -> Response:
         """The page, through a proven exit if that matters, and with a second opinion if it is doubtful."""
@@ -132,8 +158,8 @@ class Downloader:
             chain.preferred = self._record.best_exit(need, avoid=download.state.blamed)
         reviewed = self._opinions.applies_to(download)
         # A whole tier may be getting a block page, so the next tier's opinion is the one to have.
-        chain.doubts_misses = reviewed and not self._recovery.can_move_up(download)
-        rival, miss = partial(make_chain, need) if download.may_go_twice else None, None
+        chain.doubts_misses = reviewed and not has_next_tier(download, self._hooks)
+        rival, miss = partial(make_chain, need) if download.may_be_hurried else None, None
         try:
             response = await self._hedger.follow(chain, download.request, rival)
         except Lacking as lacking:
@@ -164,18 +190,17 @@ class Downloader:
         chain.release(good=status not in RETRIED)
         if status in RETRIED and lease and not (download.accept_refusals or final):
             self._accept(chain, download, response)
-            setback = self._policy.setback(download, lease, "error", f"status {status}")
-            return await self._policy.failed(download, lease, setback)
+            return await self._recovery.after(download, chain, Setback("error", f"status {status}"))
         try:
             result = await handler(response) if handler else None
         except Banned as ban:
             if not lease:
                 raise CrawlerError(f"the cached page is a refusal ({ban.reason}); clear the cache") from None
-            self._policy.prober.handler_bans.add(lease.site)
+            self._prober.handler_bans.add(lease.site)
             raise chain.refusal(Verdict(ban.reason), response) from None
         except Retry as retry:
             self._accept(chain, download, response, cache=False)
-            return self._policy.retry(download, chain.need.site, retry.reason)
+            return await self._recovery.after(download, chain, Setback("retry", retry.reason))
         except Exception:
             self._accept(chain, download, response)
             raise
@@ -196,7 +221,7 @@ class Downloader:
         request, session, lease = download.request, download.session, chain.lease
         chain.count(response)
         if lease and response.status not in RETRIED:
-            # Only what asks for nothing but a page may be sent again as a control, and a session's only by itself.
+            # Only what asks for nothing but a page may be sent again as a probe, and a session's only by itself.
             plain = request.method == "GET" and download.repeatable and lease.site == chain.need.site
             kept = plain and not (request.is_file or (session and request.dont_filter))
             canary = self._hooks.pack(request) if kept else b""
@@ -204,6 +229,8 @@ class Downloader:
             self._policy.served(lease, download.state, b"" if session else canary, found)
             if session and canary:
                 session.state.canary = canary
+            elif found and canary:
+                self._redesigns.matched(lease.site, found, canary)
         if session:
             session.begin()
         if cache:

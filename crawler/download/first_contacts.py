@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from crawler.base.bounded import keep_latest
 from crawler.broker import Broker, Lease
 from crawler.download.track_record import TrackRecord
 
@@ -48,6 +49,4 @@ class FirstContacts:
         trusted = not exit or self._record.is_working(exit)
         if exit and not trusted:
             self._broker.cooldowns.stumbled(exit, reason)
-        self._silent[lease.site] = trusted or doubted
-        if len(self._silent) > _MOST_SITES:
-            del self._silent[next(iter(self._silent))]
+        keep_latest(self._silent, lease.site, trusted or doubted, _MOST_SITES)

@@ -1,4 +1,4 @@
-"""What a site's pages look like, which exits get them, and which kinds of page have proved to be blocks."""
+"""What a site's pages look like, which exits get them, and so which of several fetches of one URL is the real page."""
 
 import asyncio
 from collections import Counter
@@ -13,14 +13,17 @@ from zlib import crc32
 from crawler.bans import Verdict
 from crawler.bans.prefilter import has_items, is_full
 from crawler.bans.shapes import KnownShapes, Shape, alike, content_digest, shape_of
-from crawler.broker import Block, Broker, Exit, Lease
+from crawler.base.bounded import keep_latest
+from crawler.broker import Exit, Lease
+from crawler.download.blocks import LearntBlocks
 from crawler.download.chain import Chain
-from crawler.proxies.sharding import scatter
 from crawler.web import Response
 
-_BLOCK_MEMORY = 3_600_000
-_MOST_BLOCKS = 20
-_MARGIN, _NEARLY_ALL = 5, 0.75
+_LEAD = 5
+"""Votes by which a page must lead if exits disagree, or if it has as little content as a block page."""
+_MARGIN = 5
+"""So many more exits must have got one kind of page than any other, for that to be the usual kind."""
+_NEARLY_ALL = 0.75
 _CENSUS = 8
 """Exits to hear from before the first witness is chosen."""
 _BLOCK_ITEMS, _SMALL = 30, 16_000
@@ -95,20 +98,19 @@ class _Seen(NamedTuple):
     digest: int | None
     checksum: int
     repeated: bool
-    real_at: int
-    """When it was asked for, if it was one of the site's real pages."""
-    doubt: tuple[Shape, bool] | None
-    """If it was not: its shape, and whether it was thin."""
+    sent: int
+    thin: bool
+    doubt: Shape | None
+    """Its shape, unless it is known to be one of the site's real pages."""
 
 
 class SiteLooks:
     """What this process has learnt of one site. Only the shapes of its block pages are shared."""
 
-    def __init__(self, broker: Broker, site: str) -> None:
+    def __init__(self, blocks: LearntBlocks) -> None:
         self.asking: dict[Page, asyncio.Event] = {}
         """The pages on which an opinion is being sought."""
-        self.site, self.pages = site, 0
-        self._blocks, self._clock = broker.replica.blocks, broker.clock
+        self.pages, self._blocks = 0, blocks
         self._known, self._seen_once = KnownShapes(), KnownShapes()
         self._common: dict[int, None] = {}
         """Digests of pages that the site does give for many URLs, such as "nothing found"."""
@@ -117,9 +119,9 @@ class SiteLooks:
         self._lacking = KnownShapes()
         """The kinds of page that really lack their `expect`."""
 
-    def see(self, page: Page, trust: Trust = Trust.NONE) -> None:
-        """Note what its exit got, and set the page's `repeated`. A witness keeps its `trust` if it has that IP."""
-        url, last = page.response.request.url, self._exits.pop(page.exit, None)
+    def see(self, page: Page, trust: Trust = Trust.NONE) -> bool:
+        """Note what its exit got, and say whether that is doubtful. A witness with the same IP keeps its `trust`."""
+        url, last = page.response.request.url, self._exits.get(page.exit)
         last = last if last and last.token == page.lease.token else None
         digest = None if page.vouched else page.digest
         if last and last.url != url:
@@ -129,11 +131,11 @@ class SiteLooks:
         if page.vouched and not (self.has_learnt and self.pages % _SKETCH_EVERY):
             self._known.add(page.shape)
         self.pages += 1
-        doubt = (page.shape, page.thin) if self.is_doubtful(page) else None
-        checksum, real_at = 0 if page.vouched else page.checksum, 0 if doubt else page.lease.sent
-        self._exits[page.exit] = _Seen(page.lease.token, url, digest, checksum, self._is_stuck(page), real_at, doubt)
-        if len(self._exits) > _MOST_EXITS:
-            del self._exits[next(iter(self._exits))]
+        doubt, checksum = page.shape if self.is_doubtful(page) else None, 0 if page.vouched else page.checksum
+        thin, stuck = bool(doubt) and page.thin, self._is_stuck(page)
+        seen = _Seen(page.lease.token, url, digest, checksum, stuck, page.lease.sent, thin, doubt)
+        keep_latest(self._exits, page.exit, seen, _MOST_EXITS)
+        return bool(doubt)
 
     def _is_stuck(self, page: Page) -> bool:
         return page.repeated and page.digest not in self._common
@@ -141,11 +143,10 @@ class SiteLooks:
     def _trust(self, seen: _Seen) -> Trust:
         if seen.repeated or not seen.doubt:
             return Trust.NONE if seen.repeated else Trust.TYPICAL
-        shape, thin = seen.doubt
         usual, contested = self._census()
         if usual:
-            return Trust.TYPICAL if alike(shape, usual) else Trust.VARIED
-        return Trust.VARIED if thin or contested else Trust.TYPICAL
+            return Trust.TYPICAL if alike(seen.doubt, usual) else Trust.VARIED
+        return Trust.VARIED if seen.thin or contested else Trust.TYPICAL
 
     def _census(self) -> tuple[Shape | None, bool]:
         """The doubtful kind of page that far more exits have got than any other; and whether two kinds vie for that.
@@ -156,7 +157,7 @@ class SiteLooks:
             kinds: Counter[Shape] = Counter()
             for seen in islice(reversed(self._exits.values()), 2 * _CHOICE):
                 if seen.doubt:
-                    kinds[next((kind for kind in kinds if alike(kind, seen.doubt[0])), seen.doubt[0])] += 1
+                    kinds[next((kind for kind in kinds if alike(kind, seen.doubt)), seen.doubt)] += 1
             (first, most), (_, second) = [*kinds.most_common(2), (None, 0), (None, 0)][:2]
             usual = first if most - second >= _MARGIN else None
             self._counted = self.pages, usual, not usual and second >= 2
@@ -172,7 +173,7 @@ class SiteLooks:
 
     def is_ordinary_miss(self, page: Page) -> bool:
         """Whether a page without its `expect` looks like no block. A rotating gateway can show no more than that."""
-        no_blocks = page.exit.proxy.rotating and not self._blocks.get(self.site)
+        no_blocks = page.exit.proxy.rotating and not self._blocks
         return bool(page.miss) and (no_blocks or page.shape in self._known or page.shape in self._lacking)
 
     def is_doubtful(self, page: Page) -> bool:
@@ -183,7 +184,7 @@ class SiteLooks:
     def confirm(self, page: Page, firmly: bool) -> None:
         """Other exits got the same. Unless one of them was known to be working, that must happen twice to be learnt."""
         if firmly and (seen := self._exits.get(page.exit)) and seen.url == page.response.request.url:
-            self._exits[page.exit] = seen._replace(repeated=False, real_at=page.lease.sent, doubt=None)
+            self._exits[page.exit] = seen._replace(repeated=False, sent=page.lease.sent, doubt=None)
         if page.miss:
             self._lacking.add(page.shape)
         if page.miss or page.vouched or page.response.status >= 300:
@@ -198,7 +199,7 @@ class SiteLooks:
     def learn_if_unanimous(self, page: Page, usable: int) -> None:
         """No second fetch is needed if the exits all get this kind of page, and each a different one."""
         recent = list(islice(reversed(self._exits.values()), _CHOICE))
-        doubts = [(seen, seen.doubt[0]) for seen in recent if seen.doubt]
+        doubts = [(seen, seen.doubt) for seen in recent if seen.doubt]
         enough = max(2, min(usable, _CENSUS if page.thin else _CENSUS // 2), len(recent) * _NEARLY_ALL)
         different = len({seen.digest for seen, _ in doubts}) == len({seen.url for seen, _ in doubts}) == len(doubts)
         if different and len(doubts) >= enough and all(not s.repeated and alike(one, page.shape) for s, one in doubts):
@@ -207,8 +208,9 @@ class SiteLooks:
     def _learn(self, shape: Shape) -> None:
         self._known.add(shape)
         for exit, seen in self._exits.items():
-            if seen.doubt and not seen.repeated and alike(seen.doubt[0], shape):
-                self._exits[exit] = seen._replace(real_at=1, doubt=None)
+            if seen.doubt and not seen.repeated and alike(seen.doubt, shape):
+                # Only a page that was known to be real when it came shows that its exit is working now.
+                self._exits[exit] = seen._replace(sent=0, doubt=None)
 
     def witness(
         self, first: Page, suits: Callable[[Exit], bool], busy: Container[str]
@@ -217,7 +219,7 @@ class SiteLooks:
         url, sent = first.response.request.url, first.lease.sent
         recent = list(islice(reversed(self._exits.items()), _CHOICE))
         ranked = {
-            exit: (seen.real_at >= sent, bool(seen.real_at), self._trust(seen), exit.id not in busy)
+            exit: (not seen.doubt and seen.sent >= sent, not seen.doubt, self._trust(seen), exit.id not in busy)
             for exit, seen in reversed(recent)
             if seen.url != url and suits(exit)
         }
@@ -226,31 +228,33 @@ class SiteLooks:
         best = max(ranked, key=ranked.__getitem__)
         fresh, _, trust, _ = ranked[best]
         heard = len(recent) >= _CENSUS or self.pages > 2 * len(recent)
-        ideal = fresh or (trust is Trust.TYPICAL and heard and not any(seen.real_at for _, seen in recent))
+        ideal = fresh or (trust is Trust.TYPICAL and heard and all(seen.doubt for _, seen in recent))
         return best, Trust.WORKING if fresh else trust, ideal
 
+    def winner(self, pages: list[Page]) -> Page | None:
+        """Which of these fetches of one URL is the real page; None if it takes another to tell."""
+        first, latest = pages[0], pages[-1]
+        if not self.is_doubtful(first):
+            return first
+        if latest is first:
+            return None
+        if latest.response.status >= 300:
+            # A block page may hide a 404. But a page with content may be one that can be fetched only once.
+            return None if latest.trust < Trust.TYPICAL else latest if first.thin else first
+        if not self.is_doubtful(latest) and (first.thin or first.repeated or first.miss or not latest.thin):
+            return first if first.agrees(latest) and not first.miss else latest
+        group = [page for page in pages if page.agrees(latest)]
+        if len(group) < 2:
+            return None
+        if (not latest.thin and group == pages) or self.is_ordinary_miss(latest):
+            return group[0]
+        lead = sum(page.trust if page in group else -page.trust for page in pages)
+        return group[0] if lead >= _LEAD else None
+
     def is_block(self, page: Page) -> bool:
-        """Whether the page is like one that two URLs have shown to be a block."""
-        if page.vouched or not (blocks := self._blocks.get(self.site)):
-            return False
-        now = self._clock.now()
-        like_one = any(
-            len(urls) > 1 and until > now and alike(Shape(*shape), page.shape) for shape, urls, until in blocks
-        )
-        return like_one and page.shape not in self._known
+        return not page.vouched and page.shape in self._blocks and page.shape not in self._known
 
     def overrule(self, page: Page) -> None:
-        """Another exit got the real page. Sites also vary by region and experiment, so one URL is not enough."""
-        if page.shape in self._known or (page.miss and not page.thin):
-            return
-        url, now = scatter(page.response.request.url), self._clock.now()
-
-        def add(old: tuple[Block, ...] | None) -> tuple[Block, ...]:
-            live = [block for block in old or () if block.until > now]
-            same = next((block for block in live if alike(Shape(*block.shape), page.shape)), None)
-            urls = tuple({url, *(same.urls if same else ())})[:2]
-            return (*(block for block in live if block is not same), Block(page.shape, urls, now + _BLOCK_MEMORY))[
-                -_MOST_BLOCKS:
-            ]
-
-        self._blocks.update(self.site, add, _BLOCK_MEMORY)
+        """Another exit got the real page, so this one may be of a kind that is a block."""
+        if page.shape not in self._known and (page.thin or not page.miss):
+            self._blocks.add(page.shape, page.response.request.url)

@@ -11,22 +11,25 @@ from time import monotonic
 
 from crawler.bans import Verdict
 from crawler.bans.shapes import alike
+from crawler.base.bounded import keep_latest
 from crawler.base.logs import get_logger, redact_url
 from crawler.broker import Broker, Exit, Need
+from crawler.download.blocks import LearntBlocks
 from crawler.download.chain import Chain, Lacking, Refused
+from crawler.download.circuit_breaker import CircuitBreaker
 from crawler.download.download import Download
 from crawler.download.failures import FailurePolicy
 from crawler.download.hedging import Hedger
 from crawler.download.looks import Page, SiteLooks, Trust
 from crawler.download.outcomes import MISSING, Postponed, Skipped
+from crawler.download.policy.facts import BLAMELESS, Setback
 from crawler.download.sender import Sender
+from crawler.download.setbacks import setback_of
 from crawler.download.track_record import TrackRecord
 from crawler.transport import FetchError
 from crawler.transport.verbatim import is_streamed
 from crawler.web import Response
 
-_LEAD = 5
-"""Votes by which a page must lead if exits disagree, or if it has as little content as a block page."""
 _MOST_FETCHES = 10
 _AT_ONCE, _MOST_TURNS = 2, 6
 """It takes two agreements to learn a kind of page. A page waits for no more than six others."""
@@ -59,18 +62,23 @@ class SecondOpinions:
     """Decides what a doubtful page really is."""
 
     def __init__(
-        self, broker: Broker, sender: Sender, record: TrackRecord, hedger: Hedger, policy: FailurePolicy
+        self,
+        broker: Broker,
+        sender: Sender,
+        record: TrackRecord,
+        hedger: Hedger,
+        breaker: CircuitBreaker,
+        policy: FailurePolicy,
     ) -> None:
-        self._broker, self._record, self._hedger, self._policy = broker, record, hedger, policy
+        self._broker, self._record, self._hedger = broker, record, hedger
+        self._breaker, self._policy = breaker, policy
         self._enabled, self._stats = sender.settings.bans.second_opinion, sender.stats
         self._sites: dict[str, SiteLooks] = {}
         self._held, self._most_held = 0, 3 * sender.settings.engine.concurrency
         """Pages that are in memory until their opinion comes."""
 
     def applies_to(self, download: Download) -> bool:
-        request = download.request
-        plain = request.method == "GET" and not (request.dont_filter or request.on_page or download.session)
-        return self._enabled and plain and download.repeatable and not download.accept_refusals
+        return self._enabled and download.is_plain_get and not download.accept_refusals
 
     async def review(
         self, download: Download, chain: Chain, response: Response, miss: Verdict | None, make_chain: MakeChain
@@ -84,73 +92,70 @@ class SecondOpinions:
                 raise chain.refusal(miss, response)
             return response
         looks = self._looks(first.lease.site)
-        looks.see(first)
-        if looks.is_doubtful(first) and not miss:
-            looks.learn_if_unanimous(first, self._broker.access.count_usable(self._need(first)))
-        if not looks.is_doubtful(first):
-            return response
-        if not (
-            miss or first.thin or download.state.doubted or looks.pages > 1 or self._hedger.is_fetching(looks.site)
-        ):
-            # A site's only page so far, and full of content: it is doubted only if its handler finds nothing in it.
-            download.taken_on_trust = True
+        if not looks.see(first) or (not miss and self._needs_no_opinion(looks, download, first)):
             return response
         # A real page may be like a block, so a request is refused for that only once.
         if not download.state.refusals and looks.is_block(first):
             raise chain.refusal(miss or _LEARNT, response)
         # An exit that is not released as good makes way for others, which widens the census.
         chain.release(good=not (looks.has_learnt or looks.is_contested))
-        if not miss:
-            self._policy.answered(first.lease)
         # After a redesign every page is a miss, and the run must end before many have been fetched.
-        if self._held < self._most_held and not miss:
-            download.listener.step_aside()
-        self._held += 1
-        try:
-            pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
-        finally:
-            self._held -= 1
+        if not miss:
+            self._breaker.worked(first.lease)
+            if self._held < self._most_held:
+                download.listener.step_aside()
+        pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
         download.listener.activate()
         if miss and len(pages) == 1:
             raise chain.refusal(miss, response)
-        winner = self._winner(looks, pages)
-        if winner and len(pages) > 1:
-            looks.confirm(winner, firmly=any(page.trust is Trust.WORKING for page in pages if page.agrees(winner)))
-        # With no exit left to ask, the page that more of them got is the best guess, if it has content.
-        winner = winner or max(
-            pages, key=lambda page: (not page.thin, sum(one.trust for one in pages if one.agrees(page)))
-        )
-        for page in pages:
-            if not page.agrees(winner) and page.response.status < 300:
-                looks.overrule(page)
-                verdict = page.chain.refusal(page.miss or _OVERRULED, page.response).verdict
-                self._policy.blame(download, page.lease, self._policy.refusal(download, page.lease, verdict))
-            elif page is not winner or page.miss:
-                page.chain.count(page.response)
+        winner = self._settle(looks, download, pages)
         chain.adopt(winner.chain)
         if winner.miss:
             raise Lacking(winner.miss, winner.response)
         return winner.response
 
     def _looks(self, site: str) -> SiteLooks:
-        looks = self._sites.pop(site) if site in self._sites else SiteLooks(self._broker, site)
-        self._sites[site] = looks
-        if len(self._sites) > _MOST_SITES:
-            del self._sites[next(iter(self._sites))]
-        return looks
+        looks = self._sites.get(site) or SiteLooks(LearntBlocks(self._broker, site))
+        return keep_latest(self._sites, site, looks, _MOST_SITES)
+
+    def _needs_no_opinion(self, looks: SiteLooks, download: Download, page: Page) -> bool:
+        """True if the exits all get this kind of page, or if it is the site's only one so far and full of content."""
+        looks.learn_if_unanimous(page, self._broker.access.count_usable(self._need(page)))
+        if not looks.is_doubtful(page):
+            return True
+        alone = looks.pages == 1 and not self._hedger.is_fetching(page.lease.site)
+        download.taken_on_trust = alone and not (page.thin or download.state.doubted)
+        return download.taken_on_trust
+
+    def _settle(self, looks: SiteLooks, download: Download, pages: list[Page]) -> Page:
+        """Choose the real page, learn from it, and give a strike to each exit that got another."""
+        winner = looks.winner(pages)
+        if winner and len(pages) > 1:
+            looks.confirm(winner, firmly=any(page.trust is Trust.WORKING for page in pages if page.agrees(winner)))
+        # With no exit left to ask, the page that more of them got is the best guess, if it has content.
+        winner = winner or max(pages, key=lambda page: (not page.thin, sum(p.trust for p in pages if p.agrees(page))))
+        for page in pages:
+            if not page.agrees(winner) and page.response.status < 300:
+                looks.overrule(page)
+                refusal = page.chain.refusal(page.miss or _OVERRULED, page.response)
+                self._policy.blame(download, page.chain, setback_of(refusal, page.chain, download))
+            elif page is not winner or page.miss:
+                page.chain.count(page.response)
+        return winner
 
     async def _gather(
         self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]
     ) -> list[Page]:
         """Fetches of the URL, until one wins. Most pages of one kind wait for the first, whose answer may do."""
-        for _ in range(_MOST_TURNS):
-            ahead = [asked for page, asked in looks.asking.items() if alike(page.shape, first.shape)]
-            if len(ahead) >= _AT_ONCE and looks.is_doubtful(first) and not looks.is_ordinary_miss(first):
-                await ahead[0].wait()
-        pages, tried = [first], {first.exit.id}
-        asked = looks.asking[first] = asyncio.Event()
+        pages, tried, asked = [first], {first.exit.id}, asyncio.Event()
+        self._held += 1
         try:
-            while not self._winner(looks, pages) and len(tried) < _MOST_FETCHES:
+            for _ in range(_MOST_TURNS):
+                ahead = [event for page, event in looks.asking.items() if alike(page.shape, first.shape)]
+                if len(ahead) >= _AT_ONCE and looks.is_doubtful(first) and not looks.is_ordinary_miss(first):
+                    await ahead[0].wait()
+            looks.asking[first] = asked
+            while not looks.winner(pages) and len(tried) < _MOST_FETCHES:
                 exit, trust = await self._witness(looks, first, tried)
                 if not exit:
                     break
@@ -159,7 +164,8 @@ class SecondOpinions:
                     looks.see(page, trust if page.exit.id == exit else Trust.NONE)
                     pages.append(page)
         finally:
-            del looks.asking[first]
+            self._held -= 1
+            looks.asking.pop(first, None)
             asked.set()
         return pages
 
@@ -174,14 +180,9 @@ class SecondOpinions:
                 response = await self._hedger.follow(chain, download.request, lambda: make_chain(self._need(first)))
             except Lacking as lacking:
                 response, miss = lacking.response, lacking.verdict
-            except Refused as refusal:
-                assert chain.lease
-                self._policy.blame(download, chain.lease, self._policy.refusal(download, chain.lease, refusal.verdict))
-                return None
-            except FetchError as error:
-                if chain.lease:
-                    setback = self._policy.setback(download, chain.lease, "network", error.reason)
-                    self._policy.blame(download, chain.lease, setback)
+            except (Refused, FetchError) as error:
+                if (setback := setback_of(error, chain, download)).kind not in BLAMELESS:
+                    self._policy.blame(download, chain, setback)
                 return None
             except Skipped:
                 return None
@@ -193,30 +194,10 @@ class SecondOpinions:
             chain.release(good=True)
         if response.status >= 300 and response.status not in MISSING:
             chain.count(response)
-            if chain.lease and response.status >= 500:
-                setback = self._policy.setback(download, chain.lease, "error", f"status {response.status}")
-                self._policy.blame(download, chain.lease, setback)
+            if response.status >= 500:
+                self._policy.blame(download, chain, Setback("error", f"status {response.status}"))
             return None
         return _page(chain, response, miss)
-
-    def _winner(self, looks: SiteLooks, pages: list[Page]) -> Page | None:
-        first, latest = pages[0], pages[-1]
-        if not looks.is_doubtful(first):
-            return first
-        if latest is first:
-            return None
-        if latest.response.status >= 300:
-            # A block page may hide a 404. But a page with content may be one that can be fetched only once.
-            return None if latest.trust < Trust.TYPICAL else latest if first.thin else first
-        if not looks.is_doubtful(latest) and (first.thin or first.repeated or first.miss or not latest.thin):
-            return first if first.agrees(latest) and not first.miss else latest
-        group = [page for page in pages if page.agrees(latest)]
-        if len(group) < 2:
-            return None
-        if (not latest.thin and group == pages) or looks.is_ordinary_miss(latest):
-            return group[0]
-        lead = sum(page.trust if page in group else -page.trust for page in pages)
-        return group[0] if lead >= _LEAD else None
 
     def _need(self, first: Page) -> Need:
         proxy = first.exit.proxy

@@ -74,7 +74,7 @@ class RetryState(Struct, omit_defaults=True):
     refusals: int = 0
     first_refused: int = 0
     confirmed: int = 0
-    """Refusals through an exit that then passed a control, less those where it did not."""
+    """Refusals through an exit that then passed a probe, less those where it did not."""
     faults: int = 0
     """Failures that were put down to a proxy."""
     stale: int = 0

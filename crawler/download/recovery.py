@@ -1,101 +1,108 @@
-"""What becomes of a request whose attempt has failed: the policy's next step, its next tier, or its session's end."""
+"""What follows a failed attempt: the blame, the probes that the policy asks for, and the request's next step."""
 
-from crawler.bans import Verdict
-from crawler.broker import Broker, Need
-from crawler.download.chain import Chain, Lacking, VendorAnswer
+from msgspec.structs import replace
+
+from crawler.base.logs import get_logger
+from crawler.broker import Broker, Lease, Need
+from crawler.download.chain import Chain
 from crawler.download.circuit_breaker import CircuitBreaker
 from crawler.download.download import Download
 from crawler.download.failures import FailurePolicy
-from crawler.download.hooks import SECRET_HEADERS
-from crawler.download.outcomes import Again, Fail, SessionLost
-from crawler.download.policy.facts import Kind
-from crawler.download.policy.rules import ERRORS_PER_TIER, SESSION_FAULTS
-from crawler.download.routes import tiers_of
-from crawler.download.sender import Sender
-from crawler.transport import FetchError
+from crawler.download.hooks import Hooks
+from crawler.download.outcomes import Again, Fail, RetryState, SessionLost
+from crawler.download.policy import requests
+from crawler.download.policy.facts import BLAMELESS, REFUSALS, Case, Setback
+from crawler.download.prober import Prober
+from crawler.download.robots import RobotsGate
+from crawler.download.routes import has_next_tier, need_of
+from crawler.proxies import TIERS
+from crawler.web import Request
+
+_BLIND_PAUSE = 10_000
+"""A site with no request to repeat is asked for its front page, once it has been paused for this long."""
+log = get_logger()
 
 
 class Recovery:
-    """Turns what a chain raised into a setback for the policy, unless the request's tiers or session settle it."""
+    """Finds out whose fault a failed attempt was, and returns the request's next step."""
 
-    def __init__(self, broker: Broker, sender: Sender, breaker: CircuitBreaker, policy: FailurePolicy) -> None:
-        self._broker, self._breaker, self._policy = broker, breaker, policy
-        self._hooks, self._stats = sender.hooks, sender.stats
+    def __init__(
+        self,
+        broker: Broker,
+        hooks: Hooks,
+        breaker: CircuitBreaker,
+        policy: FailurePolicy,
+        prober: Prober,
+        robots: RobotsGate,
+    ) -> None:
+        self._broker, self._hooks, self._breaker = broker, hooks, breaker
+        self._policy, self._prober, self._robots = policy, prober, robots
 
-    def can_move_up(self, download: Download) -> bool:
-        if download.session and download.session.begun:
-            return False
-        return download.state.step + 1 < len(tiers_of(download.request, self._hooks))
-
-    def tier_is_spent(self, need: Need) -> bool:
-        """Whether the tier has no usable exit left, so that the request should move up without trying it.
-
-        False while its refusals may yet prove an outage: the whole queue would move to the dearer tier.
-        """
-        access = self._broker.access
-        if access.is_direct(need.tier, need.country) or access.count_usable(need):
-            return False
-        return not self._breaker.awaits_next_tier(need)
-
-    def move_up(self, download: Download, delay: float) -> Again:
-        download.state.step += 1
-        download.state.pushback = 0
-        return Again(delay, moved_up=True)
-
-    async def lacking(self, chain: Chain, download: Download, lacking: Lacking) -> Again | Fail:
-        """The next step for a page that several exits got without its `expect`. None of them is to blame."""
-        assert chain.lease and download.request.expect
-        download.response = lacking.response
-        self._stats.keep_page(lacking.response, lacking.verdict.rule, lacking.verdict.reason, download.via)
-        if await self._policy.is_missing_everywhere(chain.lease, download.request.expect, wait=True):
-            return Again(to_back=True)
-        return Fail(f"{lacking.verdict.reason}, through more than one exit")
-
-    async def refused(self, chain: Chain, download: Download, verdict: Verdict) -> Again | Fail:
-        lease, request, session, policy = chain.lease, download.request, download.session, self._policy
-        assert lease
-        if verdict.rule == "login-address":
-            # Where the request had signed in, the login page is about the account, and not about the exit.
-            if session and (session.begun or request.method != "GET"):
-                raise SessionLost(verdict.reason)
-            if request.method != "GET" or any(map(request.header, SECRET_HEADERS)):
-                return Fail(verdict.reason)
-        if lease.exit and self.can_move_up(download) and not self._breaker.of(lease.site).paused:
-            setback = policy.refusal(download, lease, verdict)
-            policy.blame(download, lease, setback._replace(left_tier=lease.need.tier or ""))
-            return self.move_up(download, verdict.retry_after or 0)
-        if (
-            verdict.rule == "expect"
-            and request.expect
-            and (not download.state.missed or self._breaker.of(lease.site).paused)
-        ):
-            download.state.missed = True
-            if await policy.is_missing_everywhere(lease, request.expect, wait=False):
-                return Again(to_back=True)
-        return await policy.failed(download, lease, policy.refusal(download, lease, verdict))
-
-    async def errored(self, chain: Chain, download: Download, error: FetchError) -> Again | Fail:
-        lease, session = chain.lease, download.session
-        if not lease or error.fault == "request":
-            return Fail(error.reason)
-        if error.fault == "browser":
-            return self._policy.retry(download, lease.site, error.reason)
-        overdue = error.fault == "network" and chain.timeout and chain.seconds >= chain.timeout
-        kind: Kind = "vendor" if isinstance(error, VendorAnswer) else "overdue" if overdue else error.fault
-        if kind == "network" and lease.exit and not error.sent:
-            kind = "gateway"
-        harmless = error.fault == "gateway" or not error.sent or download.request.method in ("GET", "HEAD")
-        setback = self._policy.setback(download, lease, kind, error.reason)
-        step = await self._policy.failed(download, lease, setback._replace(harmless=harmless))
-        # Some sites refuse a tier by dropping its connections.
-        health, state = self._breaker.of(lease.site), download.state
-        worn = state.tries >= (ERRORS_PER_TIER if health.proven else 1) or isinstance(step, Fail)
-        if worn and lease.exit and self.can_move_up(download):
-            state.tries = 0
-            return self.move_up(download, 0)
-        if session and session.begun and lease.exit and error.fault in ("proxy", "gateway") and state.confirmed <= 0:
-            dead = state.faults >= SESSION_FAULTS or isinstance(step, Fail)
-            # That a proxy cannot reach a site says nothing of the proxy, if nobody can.
-            if dead and (error.fault == "proxy" or (health.proven and not health.paused)):
-                raise SessionLost(f"its proxy {lease.exit.label} is dead: {error.reason}")
+    async def after(self, download: Download, chain: Chain, setback: Setback) -> Again | Fail | SessionLost:
+        policy, lease, probe_served = self._policy, chain.lease, None
+        if not lease or setback.kind in BLAMELESS:
+            download.state, step = requests.next_step(policy.case(download, chain, setback))
+            return step
+        if lease.exit and has_next_tier(download, self._hooks):
+            setback = replace(setback, tier=lease.need.tier or "")
+        pauses = policy.blame(download, chain, setback)
+        case = policy.case(download, chain, setback)
+        if pauses:
+            probe_served = await self._probe_site(download, lease, case)
+        elif requests.needs_probe(case):
+            probe_served = await self._probe_exit(download, lease, case)
+        download.state, step = requests.next_step(policy.case(download, chain, setback), probe_served)
+        if isinstance(step, Fail):
+            policy.pardon(lease.site, download.state)
+        elif isinstance(step, SessionLost) and lease.exit and case.kind in REFUSALS:
+            self._broker.cooldowns.session_lost(lease.exit, lease.site, download.request.url, self._broker.access.exits)
         return step
+
+    async def _probe_exit(self, download: Download, lease: Lease, case: Case) -> bool | None:
+        """Whether the exit that was refused is served another page. None if that could not be found out."""
+        session = download.session if case.bound else None
+        if not (request := session and self._prober.unpack(session.canary, lease.site)):
+            session, request = None, self._site_canary(download, lease.site, or_front_page=True)
+        if not (probe := request and await self._prober.send(request, lease.need._replace(exit=case.exit), session)):
+            return None
+        if probe.served:
+            self._policy.served(probe.served, RetryState())
+            return True
+        # A lone session has no other traffic to show that the site is well.
+        if case.bound and self._breaker.last_success(lease.site) < download.state.first_refused:
+            await self._probe_any_exit(download, lease.site, or_front_page=True)
+        failure = Setback("error", case.reason, probe=True)
+        if verdict := probe.refusal and probe.refusal.verdict:
+            failure = Setback(verdict.kind, verdict.reason, verdict.retry_after, probe=True)
+        if self._policy.blame(download, probe.chain, failure):
+            await self._probe_site(download, lease, case)
+        return False
+
+    async def _probe_site(self, download: Download, lease: Lease, case: Case) -> bool | None:
+        """Ask whether a site that has been paused is really down. True if the exit that has just failed was served."""
+        site, health, cooldowns = lease.site, self._breaker.of(lease.site), self._broker.cooldowns
+        if not self._broker.access.count_usable(lease.need):
+            cooldowns.pardon_doubtful(site)
+        blind = case.bound or case.now > health.paused + _BLIND_PAUSE
+        if health.proven and (served := await self._probe_any_exit(download, site, or_front_page=blind)):
+            return served.exit is lease.exit or None
+        cooldowns.pardon_doubtful(site)
+        if health.paused == health.last and not health.verdict:
+            log.warning("Most requests to the site are failing, so it is paused", site=site, reason=health.reason)
+        return None
+
+    async def _probe_any_exit(self, download: Download, site: str, or_front_page: bool) -> Lease | None:
+        """The probe's lease, if it was served."""
+        if not (request := self._site_canary(download, site, or_front_page)):
+            return None
+        last_tier = need_of(request, self._hooks, step=len(TIERS))
+        probe = await self._prober.send(request, Need(site, last_tier.tier, last_tier.country))
+        if probe and probe.served:
+            self._policy.served(probe.served, RetryState())
+        return probe.served if probe else None
+
+    def _site_canary(self, download: Download, site: str, or_front_page: bool) -> Request | None:
+        canary = self._prober.unpack(self._breaker.canary(site), site)
+        if canary or not or_front_page or self._hooks.site(download.request.url) != site:
+            return canary
+        return self._robots.front_page(download.request)

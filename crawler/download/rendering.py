@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from crawler.bans.shells import is_script_shell, lacks_content
+from crawler.base.bounded import keep_latest
 from crawler.web import Request, Response
 
 _STREAK = 3
@@ -54,9 +55,8 @@ class RenderChoices:
         self._kinds.pop(_key(request, site), None)
 
     def browser_was_needed(self, request: Request, site: str) -> None:
-        if len(self._kinds) >= _MOST_KINDS:
-            del self._kinds[next(iter(self._kinds))]
-        kind = self._kinds.setdefault(_key(request, site), _Kind())
+        key = _key(request, site)
+        kind = keep_latest(self._kinds, key, self._kinds.get(key) or _Kind(), _MOST_KINDS)
         kind.streak += 1
         if kind.streak >= _STREAK and not kind.left:
             kind.left, kind.run = kind.run, min(2 * kind.run, _LONGEST_RUN)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from crawler.bans import Robots, Verdict
 from crawler.bans.robots import MAX_SIZE
 from crawler.base.aio import persist, stop
+from crawler.base.bounded import keep_latest
 from crawler.base.logs import get_logger
 from crawler.broker import Broker, LeaseLost, Need
 from crawler.download.chain import PATIENCE, Chain, Refused, TooManyRedirects, VendorAnswer
@@ -21,7 +22,7 @@ from crawler.download.circuit_breaker import CircuitBreaker
 from crawler.download.first_contacts import FirstContacts
 from crawler.download.hedging import Hedger
 from crawler.download.outcomes import Postponed, Skipped, backoff
-from crawler.download.policy.health import FIRST_CONTACT
+from crawler.download.policy.sites import FIRST_CONTACT
 from crawler.download.prober import Prober
 from crawler.download.routes import tiers_of
 from crawler.download.sender import Sender
@@ -60,9 +61,7 @@ class MemoryNotes:
         return self._notes.get(key, b"")
 
     async def swap_note(self, group: NoteGroup, key: str, old: bytes, new: bytes) -> bool:
-        if len(self._notes) >= _MOST_ORIGINS:
-            del self._notes[next(iter(self._notes))]
-        self._notes[key] = new
+        keep_latest(self._notes, key, new, _MOST_ORIGINS)
         return True
 
 
@@ -205,9 +204,7 @@ class RobotsGate:
             elif note.trouble:
                 self.troubles[origin] = Delay(needs[0].site, note.trouble, note.next_try)
             await asyncio.sleep(min(0.5, 0.01 * (turn + 1)))
-        if len(self.rules) >= _MOST_ORIGINS:
-            del self.rules[next(iter(self.rules))]
-        self.rules[origin] = Rules(Robots.parse(note.body), note.until, note.unreachable)
+        keep_latest(self.rules, origin, Rules(Robots.parse(note.body), note.until, note.unreachable), _MOST_ORIGINS)
 
     async def _swap(self, origin: str, old: bytes, new: _Note) -> bool:
         return await persist(lambda: self._notes.swap_note("robots", origin, old, msgpack.encode(new)))
@@ -276,8 +273,8 @@ class RobotsGate:
     async def _is_the_sites_own(self, answer: VendorAnswer, request: Request, need: Need) -> bool:
         """Whether an error that every exit got, with a vendor's header, is a CDN's: the front page is served."""
         front = self.front_page(request) if answer.response.status < 500 else None
-        control = front and await Prober(self._broker, self._sender).send(front, need)
-        return bool(control and control.served)
+        probe = front and await Prober(self._broker, self._sender).send(front, need)
+        return bool(probe and probe.served)
 
     async def _download(self, request: Request, need: Need, tried: set[str]) -> bytes:
         """The rules, or nothing if the site has none. A refusal here is no strike. `tried` has the exits so far."""

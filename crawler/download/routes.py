@@ -2,6 +2,7 @@
 
 from crawler.base.errors import UsageError
 from crawler.broker import Need
+from crawler.download.download import Download
 from crawler.download.hooks import Hooks
 from crawler.proxies import TIERS
 from crawler.transport import is_private_host
@@ -29,6 +30,12 @@ def need_of(request: Request, hooks: Hooks, step: int = 0) -> Need:
     tiers = tiers_of(request, hooks)
     country = request.country or hooks.country
     return Need(hooks.site(request.url), tiers[min(step, len(tiers) - 1)], country, bool(request.session))
+
+
+def has_next_tier(download: Download, hooks: Hooks) -> bool:
+    """Whether the request can still move up a tier. One whose session has begun cannot."""
+    begun = download.session and download.session.begun
+    return not begun and download.state.step + 1 < len(tiers_of(download.request, hooks))
 
 
 def may_be_private(parent: Request, url: str) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Container
 from itertools import islice
 
+from crawler.base.bounded import keep_latest
 from crawler.broker import Broker, Exit, Lease, Need
 
 _PROVEN = 5
@@ -39,10 +40,7 @@ class TrackRecord:
 
     def answered(self, lease: Lease, seconds: float) -> None:
         """The site has given some answer, in `seconds`."""
-        record = self._sites.pop(lease.site) if lease.site in self._sites else _SiteRecord()
-        self._sites[lease.site] = record
-        if len(self._sites) > _MOST_SITES:
-            del self._sites[next(iter(self._sites))]
+        record = keep_latest(self._sites, lease.site, self._sites.get(lease.site) or _SiteRecord(), _MOST_SITES)
         record.timings.append(seconds)
         if lease.exit:
             self._runs[lease.exit.id] = self._runs.get(lease.exit.id, 0) + 1
@@ -50,10 +48,7 @@ class TrackRecord:
     def served(self, lease: Lease, page: bool = True) -> None:
         """Note an answer that was no refusal. Sites seldom guard robots.txt, so only a `page` makes the exit warm."""
         if lease.exit and (record := self._sites.get(lease.site)):
-            record.exits.pop(lease.exit, None)
-            record.exits[lease.exit] = lease.token if page else None
-            if len(record.exits) > _MOST_EXITS:
-                del record.exits[next(iter(record.exits))]
+            keep_latest(record.exits, lease.exit, lease.token if page else None, _MOST_EXITS)
 
     def failed(self, lease: Lease, answered: bool) -> None:
         if lease.exit and (record := self._sites.get(lease.site)):

@@ -6,94 +6,116 @@ import pytest
 from msgspec.structs import replace
 
 from crawler.broker import Cooldown, Health, Odds
-from crawler.download import Again, Fail, RetryState
-from crawler.download.policy import health, odds, rules
-from crawler.download.policy.facts import Known, Setback
+from crawler.download import Again, Fail, RetryState, SessionLost
+from crawler.download.policy import exits, odds, requests, sites
+from crawler.download.policy.facts import Case
 from crawler.settings import load_settings
 
 SETTINGS = load_settings()
 CLEAN = Health(proven=True, odds=Odds(1000))
-REFUSAL = Setback("ban", "status 403", 10_000, exit="a")
+PAUSED = replace(CLEAN, paused=1)
 
 
 def noisy(share):
     return Health(proven=True, odds=Odds(1000, int(share * 1000), int(share * 1000)))
 
 
-def strikes_to_quarantine(site, setback=REFUSAL, settings=SETTINGS, last_success=9000):
+def case(kind="ban", **facts):
+    """A failure through one of ten exits, at a site that has been serving the others."""
+    usual = {"now": 10_000, "settings": SETTINGS, "state": RetryState(), "health": CLEAN, "exit": "a", "usable": 10}
+    return Case(kind, "the reason", **usual | {"last_success": 9000, "can_probe": True, "cycle": 1} | facts)
+
+
+def strikes_to_quarantine(**facts):
     cooldown = None
     for strike in range(1, 100):
-        known = Known(site, cooldown, usable=10, last_success=last_success, has_control=True, cycle=1)
-        if rules.penalty(setback, RetryState(), known, settings).action == "quarantine":
+        if exits.penalty(case(cooldown=cooldown, **facts)).action == "quarantine":
             return strike
         cooldown = Cooldown("outage", "", 5000, 7000, strike, doubts=strike)
     return None
 
 
+def steps(kind="ban", probe_served=True, **facts):
+    """The state and the step after each of up to 50 such failures of one request."""
+    state, step, history = RetryState(), Again(), []
+    while isinstance(step, Again) and not step.moved_up and len(history) < 50:
+        failed = case(kind, state=requests.remember(case(kind, state=state, **facts)), **facts)
+        state, step = requests.next_step(failed, probe_served if requests.needs_probe(failed) else None)
+        history.append((state, step))
+    return history
+
+
 @pytest.mark.parametrize(("share", "strikes"), [(0, 3), (0.01, 3), (0.05, 5), (0.2, 9), (0.4, 16)])
 def test_a_quarantine_takes_as_many_strikes_as_chance_cannot_explain(share, strikes):
-    assert strikes_to_quarantine(noisy(share)) == strikes
+    assert strikes_to_quarantine(health=noisy(share)) == strikes
 
 
 def test_one_strike_is_enough_if_the_setting_says_so():
-    assert strikes_to_quarantine(noisy(0.2), settings=load_settings(overrides={"proxies.strikes": 1})) == 1
+    assert strikes_to_quarantine(health=noisy(0.2), settings=load_settings(overrides={"proxies.strikes": 1})) == 1
 
 
 def test_no_exit_is_quarantined_while_the_site_serves_nobody():
-    assert strikes_to_quarantine(CLEAN, last_success=4000) is None
-    assert rules.penalty(REFUSAL, RetryState(), Known(replace(CLEAN, paused=1)), SETTINGS) is None
+    assert strikes_to_quarantine(last_success=4000) is None
+    assert exits.penalty(case(health=PAUSED)) is None
 
 
-def test_only_a_control_can_quarantine_a_sessions_exit():
-    assert strikes_to_quarantine(CLEAN, REFUSAL._replace(bound=True)) is None
-    assert strikes_to_quarantine(CLEAN, REFUSAL._replace(bound=True, control=True)) == 3
+def test_only_a_probe_can_quarantine_a_sessions_exit():
+    assert strikes_to_quarantine(bound=True) is None
+    assert strikes_to_quarantine(bound=True, probe=True) == 3
 
 
 def test_a_cooldown_is_seconds_at_a_clean_site_and_hardly_more_than_the_interval_at_a_noisy_one():
-    clean, often = (
-        rules.penalty(REFUSAL, RetryState(), Known(site, cycle=1), SETTINGS) for site in (CLEAN, noisy(0.2))
-    )
-    assert (clean.seconds, often.seconds) == (2, pytest.approx(1.05))
+    assert [exits.penalty(case(health=site)).seconds for site in (CLEAN, noisy(0.2))] == [2, pytest.approx(1.05)]
 
 
 @pytest.mark.parametrize(("share", "refusals"), [(0, 3), (0.2, 9)])
-def test_a_url_fails_when_exits_that_pass_their_controls_keep_being_refused_it(share, refusals):
-    known, state, step = Known(noisy(share), usable=10, has_control=True), RetryState(), Again()
-    while isinstance(step, Again):
-        state = rules.remember(REFUSAL, state, known)
-        control = True if rules.needs_control(REFUSAL, state, known, SETTINGS) else None
-        state, step = rules.next_step(REFUSAL, state, known, SETTINGS, control)
-    assert (state.refusals, state.confirmed, state.tries) == (refusals, 2, 0)
+def test_a_url_fails_when_exits_that_pass_their_probes_keep_being_refused_it(share, refusals):
+    state, step = steps(health=noisy(share))[-1]
+    assert (type(step), state.refusals, state.confirmed, state.tries) == (Fail, refusals, 2, 0)
 
 
-def test_a_url_never_fails_while_controls_do():
-    known, state = Known(CLEAN, usable=10, has_control=True), RetryState()
-    for _ in range(50):
-        state, step = rules.next_step(REFUSAL, rules.remember(REFUSAL, state, known), known, SETTINGS, False)
-        assert isinstance(step, Again)
+def test_a_url_never_fails_while_probes_do():
+    assert [type(step) for _, step in steps(probe_served=False)] == [Again] * 50
 
 
-@pytest.mark.parametrize("site", [CLEAN, replace(CLEAN, paused=1)])
+@pytest.mark.parametrize("site", [CLEAN, PAUSED])
 def test_a_post_that_may_have_arrived_always_costs_a_retry(site):
-    dropped = Setback("network", "reset", 10_000, exit="a", harmless=False)
     settings = load_settings(overrides={"engine.retries": 0})
-    assert rules.next_step(dropped, RetryState(), Known(site, usable=10), settings)[1] == Fail("reset")
+    assert requests.next_step(case("network", harmless=False, health=site, settings=settings))[1] == Fail("the reason")
+
+
+@pytest.mark.parametrize(("kind", "failures"), [("ban", 1), ("limit", 1), ("network", 2)])
+def test_a_request_moves_up_a_tier_when_it_is_refused_or_keeps_being_dropped(kind, failures):
+    history = steps(kind, tier="datacenter", working=True)
+    state, step = history[-1]
+    assert (len(history), step.moved_up, state.step, state.tries) == (failures, True, 1, 0)
+
+
+def test_a_site_that_refuses_everyone_moves_no_request_up():
+    assert not any(step.moved_up for _, step in steps(tier="datacenter", health=PAUSED))
+
+
+def test_a_session_is_lost_with_its_exit_and_not_with_the_site():
+    quarantine = Cooldown("ban", "", 9000, 3_600_000, 1)
+    assert [type(step) for _, step in steps(bound=True, cooldown=quarantine)] == [SessionLost]
+    assert [type(step) for _, step in steps("proxy", bound=True)] == [Again, SessionLost]
+    assert [type(step) for _, step in steps("gateway", bound=True, health=PAUSED)] == [Again] * 50
 
 
 @pytest.mark.parametrize(("share", "failures"), [(0, 8), (0.4, 16), (0.8, 8)])
 def test_a_site_is_paused_by_a_run_of_failures(share, failures):
     site, count = noisy(share), 0
     while not site.paused:
-        site = health.after_setback(site, REFUSAL, RetryState(), Known(site, usable=10, has_control=True), SETTINGS)
+        site = sites.after_setback(site, case(health=site))
         count += 1
     assert count == failures
-    assert health.after_success(site, REFUSAL.at - 1, None).paused, "a page from before the run ends no pause"
-    assert not health.after_success(site, REFUSAL.at + 1, None).paused
+    assert [sites.allowance(site, None, now, False, 1) for now in (10_001, site.hold)] == [0, 1]
+    assert sites.after_success(site, 9999, None).paused, "a page from before the run ends no pause"
+    assert not sites.after_success(site, 10_001, None).paused
 
 
 def test_broken_proxies_pause_no_site():
-    cannot_reach = Setback("gateway", "status 502", 10_000, exit="a")
-    assert health.after_setback(CLEAN, cannot_reach, RetryState(), Known(CLEAN, usable=10), SETTINGS) is CLEAN
+    assert sites.after_setback(CLEAN, case("gateway")) is CLEAN
 
 
 def outcome_of_a_trial(seed, share_when_slower):

@@ -1,5 +1,5 @@
 """The failure policy, as pure functions: no I/O and no clock. docs/bans.md has its table.
 
-`rules.py` decides for the exit and for the request, and `health.py` for the site. `odds.py` measures how often a site
-refuses by chance. `download/failures.py` gathers what they need to know, and does what they say.
+A failed attempt is a `Case`, and raises three questions: what is done to the exit (`exits.py`), what becomes of the
+request (`requests.py`), and how the site is (`sites.py`). `odds.py` measures how often a site refuses by chance.
 """
