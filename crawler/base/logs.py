@@ -4,13 +4,12 @@ import os
 import re
 import sys
 import threading
-import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
 from typing import Any, Protocol
 from urllib.parse import quote
-
-from crawler.base.log_lines import json_line, printable, text_line
 
 DEBUG, INFO, WARNING, ERROR = 10, 20, 30, 40
 _LEVELS = {"debug": DEBUG, "info": INFO, "warning": WARNING, "error": ERROR}
@@ -162,7 +161,7 @@ def logs_are_json() -> bool:
 
 
 class Logger:
-    """A logger in the style of structlog: an event, and fields by name.
+    """A structlog-style logger that imports structlog, which is slow, only for its first line.
 
     Until `configure_logs` is called, a program that has configured structlog itself gets the events.
     """
@@ -201,18 +200,21 @@ class Logger:
         self._emit("error", event, args, {"exc_info": True} | fields)
 
     def _emit(self, level: str, event: object, args: tuple[Any, ...], fields: dict[str, Any]) -> None:
+        import structlog
+
         entry = self._context | fields | {"event": _interpolate(str(event), args)}
-        if trace := _traceback(entry.pop("exc_info", None)):
-            entry["exception"] = trace
-        entry = _scrub_value(entry)
-        # A program that has not imported structlog has not configured it, and need not wait for it to load.
-        if _stderr.format is None and (structlog := sys.modules.get("structlog")) and structlog.is_configured():
+        entry = _scrub_value(structlog.processors.format_exc_info(None, level, entry))
+        if _stderr.format is None and structlog.is_configured():
             getattr(structlog.get_logger("crawler"), level)(**entry)
-        elif _stderr.format == "json":
-            _stderr.write(json_line(level, entry) + "\n")
+            return
+        now = datetime.now(UTC)
+        if _stderr.format == "json":
+            entry |= {"level": level, "timestamp": now.isoformat(timespec="milliseconds"), "pid": os.getpid()}
         else:
-            colours = _stderr.is_terminal() and not os.environ.get("NO_COLOR")
-            _stderr.write(text_line(level, entry, colours=colours) + "\n")
+            entry = {key: printable(value) for key, value in entry.items()}
+            entry |= {"level": level, "timestamp": f"{now.astimezone():%H:%M:%S}"}
+        colours = _stderr.is_terminal() and not os.environ.get("NO_COLOR")
+        _stderr.write(_renderer(_stderr.format, colours)(None, level, entry) + "\n")
 
 
 def get_logger(name: str | None = None, /, **context: Any) -> Logger:
@@ -228,13 +230,21 @@ def _interpolate(event: str, args: tuple[Any, ...]) -> str:
         return " ".join(map(str, (event, *args)))
 
 
-def _traceback(exc_info: object) -> str:
-    """As in `logging`, `exc_info` is an exception, what `sys.exc_info()` gave, or True for the one being handled."""
-    if not exc_info:
-        return ""
-    error = exc_info[1] if isinstance(exc_info, tuple) else exc_info
-    error = error if isinstance(error, BaseException) else sys.exception()
-    return "" if error is None else "".join(traceback.format_exception(error)).removesuffix("\n")
+def printable(value: Any) -> Any:
+    """Scraped text must not reach a terminal as escape sequences."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", value) if isinstance(value, str) else value
+
+
+@cache
+def _renderer(format: str | None, colours: bool) -> Callable[..., Any]:
+    import structlog
+
+    if format == "json":
+        return structlog.processors.JSONRenderer(ensure_ascii=False)
+    # The default traceback shows local variables, and with them passwords.
+    return structlog.dev.ConsoleRenderer(
+        colors=colours, sort_keys=False, exception_formatter=structlog.dev.plain_traceback
+    )
 
 
 class StatusLine:

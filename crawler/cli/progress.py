@@ -6,8 +6,7 @@ from typing import Any, TextIO
 from msgspec import json
 
 from crawler.base.commands import command
-from crawler.base.log_lines import printable
-from crawler.base.logs import StatusLine, configure_logs, get_logger, logs_are_json
+from crawler.base.logs import StatusLine, configure_logs, get_logger, logs_are_json, printable
 from crawler.base.words import counted, span
 from crawler.engine.jobs.summary import Summary
 from crawler.engine.run import Result, run

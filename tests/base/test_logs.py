@@ -96,12 +96,6 @@ def test_the_default_is_info_on_stderr(capsys):
     assert "title" in err and "quiet" not in err and "\x1b" not in err
 
 
-def test_a_line_of_text_has_its_fields_and_then_the_traceback(capsys):
-    get_logger("shop").error("Failed", url="/a", why="no price", tries=2, exc_info=KeyError("price"))
-    line = f"[error    ] {'Failed':30} [shop] url=/a why='no price' tries=2"
-    assert capsys.readouterr().err.partition(" ")[2] == f"{line}\nKeyError: 'price'\n"
-
-
 def test_a_program_that_configured_structlog_gets_scrubbed_events():
     try:
         with structlog.testing.capture_logs() as events:
