@@ -1,4 +1,4 @@
-"""Eleven noisy worlds, and what a crawl must do in each. scripts/noisy runs them at full size, and the tests small.
+"""Noisy worlds, and what a crawl must do in each. scripts/noisy runs them at full size, and the tests small.
 
 A case builds a sandbox, crawls it, and states its claims. Claims about speed are made only at full size.
 """
@@ -12,6 +12,7 @@ from itertools import cycle, product
 from typing import NamedTuple
 
 from crawler.sandbox import Fault, Sandbox, Shop, answers
+from tests.noisy.mixed import mixed_world
 
 
 def products(count):
@@ -283,4 +284,5 @@ CASES = [
     Case(11, "the vendor answers for the site, on http", partial(vendor_answers, tls=False)),
     Case(11, "the vendor answers inside the tunnel", partial(vendor_answers, tls=True), tested=False),
     Case(11, "a CDN sends a vendor's headers", cdn_answers),
+    Case(12, "several kinds of noise at once", mixed_world),
 ]
