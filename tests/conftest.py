@@ -2,14 +2,16 @@
 
 import gc
 import os
+from contextlib import closing
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.crawls import Crawls  # noqa: E402
+from tests.support.forks import ForkServer  # noqa: E402
 from tests.support.postgres import postgres_server, programs  # noqa: E402
-from tests.support.runs import Cli  # noqa: E402
+from tests.support.runs import Cli, clean_environment  # noqa: E402
 from tests.support.servers import RedisCluster, RedisServer  # noqa: E402
 from tests.support.simulator import simulation  # noqa: E402
 
@@ -60,12 +62,24 @@ def table(postgres):
     return f"{postgres}?table=t{os.urandom(4).hex()}"
 
 
+@pytest.fixture(scope="session")
+def forks():
+    with closing(ForkServer(clean_environment() | {"SSL_CERT_FILE": os.devnull})) as server:
+        yield server
+
+
 @pytest.fixture
-def cli(tmp_path, tmp_path_factory):
+def cli(tmp_path, tmp_path_factory, forks):
     """Runs `python -m crawler` in `tmp_path`: `cli.run(...)` waits for it, `cli.start(...)` does not."""
-    runner = Cli(tmp_path, tmp_path_factory.mktemp("logs"))
+    runner = Cli(tmp_path, tmp_path_factory.mktemp("logs"), forks)
     yield runner
     runner.close()
+
+
+@pytest.fixture
+def cold(cli):
+    """Each of `cli`'s commands is a new interpreter, which imports for itself and has a hash seed of its own."""
+    cli.forks = None
 
 
 @pytest.fixture(params=["sqlite", "redis"])

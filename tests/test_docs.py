@@ -1,29 +1,31 @@
 """The manual's examples run, its links lead somewhere, and its reference is complete."""
 
-import argparse
+import csv
 import io
+import json
 import re
-import runpy
+import socket
 import sqlite3
 import sys
-import tomllib
+from collections import Counter
 from contextlib import ExitStack, closing
 
 import msgspec
 import pytest
 
 import crawler
-from crawler.cli import _COMMANDS, _parser
-from crawler.cli.options import overrides_of
+from crawler.cli import _COMMANDS
 from crawler.proxies import parse_proxies
+from crawler.sandbox import Reply, Sandbox, Shop
+from crawler.sandbox.markets import AvitoMarket, OzonMarket, WildberriesMarket
 from crawler.settings import Settings, load_settings
-from tests.support.manual import PAGES, Command, RealReader, SimulatedReader, examples
+from tests.support.manual import PAGES, RealReader, SimulatedReader, commands, examples, readers_commands
 from tests.support.programs import need
 from tests.support.runs import ROOT
+from tests.support.servers import RedisServer
 
 IN_REAL_TIME = ("README", "serve", "browser")
 """Their examples start other programs, which a virtual clock would leave behind."""
-TESTED_ELSEWHERE = re.compile(r"python3 -m venv |pip install |(\.venv/bin/python )?scripts/|crawler demo")
 SPIDER = next(example for example in examples("tutorial") if example.file == "spiders/shop.py")
 RUN_EACH = """
 import os, runpy, sys
@@ -37,13 +39,8 @@ for folder in sys.argv[1:]:
 """
 
 
-def commands(*pages):
-    return [line for example in examples(*pages) if example.language == "sh" for line in example.commands]
-
-
 def runnable(example):
-    lines = example.commands if example.language == "sh" and not example.live else []
-    return [line for line in lines if not TESTED_ELSEWHERE.match(line)]
+    return [] if example.live else readers_commands(example)
 
 
 def needs_the_proxy(example):
@@ -112,7 +109,7 @@ def reader(cli, tmp_path_factory):
     return RealReader(cli, tmp_path_factory.mktemp("shell"))
 
 
-def test_the_readme_leads_to_a_daily_watch(reader):
+def test_the_readme_leads_to_a_daily_watch(cold, reader):
     follow("README", reader)
     assert len((reader.cli.folder / "prices.csv").read_text().splitlines()) == 41
     assert "-25." in reader.printed["crawler changes prices.db"]
@@ -144,32 +141,99 @@ def test_the_python_examples_run(cli):
     cli.python("-c", RUN_EACH, *folders).wait(status=0)
 
 
-class Parsed(Exception):
-    """Ends a script once it has accepted its arguments."""
+def follow_live(page, reader):
+    for example in examples(page):
+        for line in readers_commands(example) if example.live else ():
+            reader.type(line)
 
 
-@pytest.mark.parametrize("line", sorted(set(commands())))
-def test_a_command_is_understood(monkeypatch, line):
-    def parse_only(parser):
-        assert not parser.parse_known_args()[1]
-        raise Parsed
+def test_each_live_example_has_its_stand_in_below():
+    pages = [page for page in PAGES for example in examples(page) if example.live]
+    assert pages == ["cluster", "marketplaces", "serve", "tutorial", "watching"]
 
-    match Command.parse(line).words:
-        case ["crawler", *words]:
-            load_settings(overrides=overrides_of(_parser(words).parse_args(words)), environ={})
-        case ["pip", "install", target]:
-            extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-            assert re.search(r"\[(.*)]", target)[1] in extras
-        case [".venv/bin/python", script, *words]:
-            monkeypatch.setattr(sys, "argv", [script, *words])
-            monkeypatch.setattr(sys, "path", list(sys.path))
-            monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_only)
-            with pytest.raises(Parsed):
-                runpy.run_path(str(ROOT / script), run_name="__main__")
-        case ["export", variable]:
-            load_settings(environ=dict([variable.split("=", 1)]))
-        case [program, *_]:
-            assert program in ("curl", "echo", "python", "python3") or (ROOT / program).is_file()
+
+@pytest.fixture
+def shop(reader):
+    """The sandbox's shop, its proxies in proxies.txt, and the tutorial's spider."""
+    reader.cli.write(SPIDER.file, SPIDER.text)
+    reader.type("crawler sandbox &")
+
+
+def test_the_live_cluster_crawls_through_a_redis_with_a_password(reader, shop):
+    with RedisServer(password="password") as redis:
+        reader.stand_ins["redis.internal:6379"] = redis.address
+        follow_live("cluster", reader)
+        assert redis.call("KEYS", "crawler:{job:shop-*}")
+    assert len(reader.cli.items("items.jsonl")) == 40
+    assert "shop-" in reader.printed["crawler status"]
+
+
+def test_the_live_watch_keeps_its_history_in_postgresql(reader, shop, redis_url, table):
+    reader.stand_ins |= {"redis://db": redis_url, "postgresql://ann@db/shop": table}
+    reader.type(f"crawler proxies add proxies.txt --redis {redis_url}")
+    follow_live("watching", reader)
+    [first] = reader.cli("history", table, "http://shop.example/product/40", "--json", status=0).json()
+    assert first["item"]["title"] == "Product 40"
+
+
+def test_the_live_interception_gets_a_page(reader):
+    with Sandbox(Shop(), proxies=2, tls=True, hosts=["books.example"]) as sandbox:
+        sandbox.write_proxies(reader.cli.folder / "proxies.txt")
+        reader.cli.env |= sandbox.env | {"CRAWLER_SERVE_TOKEN": "sesame"}
+        follow_live("serve", reader)
+    assert "/product/1" in reader.cli.runs[-1].stdout
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """The only names that this process can look up, each with the address and port that it leads to."""
+    look_up, names = socket.getaddrinfo, {}
+
+    def getaddrinfo(host, port, *more, **options):
+        assert host in names or host.startswith("127."), f"{host} would have been looked up"
+        return look_up(*names.get(host, (host, port)), *more, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    return names
+
+
+def test_the_live_tutorial_crawls_directly_and_through_proxies(forgetful, simulated, monkeypatch, names):
+    cli = simulated.cli
+    with Sandbox(Shop(3), proxies=2, tls=True, hosts=["books.example"]) as sandbox:
+        names["books.example"] = sandbox.farm[0].hosts["books.example"]
+        sandbox.write_proxies(cli.folder / "proxies.txt")
+        cli.env |= sandbox.env
+        follow_live("tutorial", SimulatedReader(cli, monkeypatch, None))
+    assert (cli.folder / "books.csv").read_text().count("https://books.example/product/3,") == 2
+    assert 0 < sandbox.record.direct_hits < sandbox.record.requests
+
+
+def test_the_live_marketplace_commands_get_prices_from_the_look_alikes(forgetful, simulated, monkeypatch, names):
+    wildberries, ozon, avito, cli = WildberriesMarket(), OzonMarket(), AvitoMarket(), simulated.cli
+    markets = {"search.wb.ru": wildberries, "card.wb.ru": wildberries, "www.ozon.ru": ozon, "www.avito.ru": avito}
+
+    def answer(visit):
+        if visit.path == "/robots.txt":
+            return None
+        # The look-alikes have one version of the search, and sell only kettles.
+        path, query = visit.path.replace("/v9/", "/v18/"), visit.query | ({"q": "чайник"} if "q" in visit.query else {})
+        return markets[visit.host].route(path, query) or Reply("", 404)
+
+    ozon.listed = range(1185261285, 1185261287)
+    cli.write("watched.csv", "sku\n1185261285\n1185261286\n")
+    cli.write("saved.html", ozon.route("/product/1185261285/", {}).body)
+    monkeypatch.setenv("CRAWLER_BROWSER_EXECUTABLE", "no-such-chromium")
+    with Sandbox(Shop(handler=answer), proxies=3, tls=True, hosts=list(markets)) as sandbox:
+        sandbox.write_proxies(cli.folder / "proxies.txt")
+        sandbox.write_proxies(cli.folder / "residential.txt", "tier=residential")
+        cli.env |= sandbox.env
+        follow_live("marketplaces", SimulatedReader(cli, monkeypatch, None))
+    with (cli.folder / "prices.csv").open(encoding="utf-8-sig") as rows:
+        found = Counter(row["site"] for row in csv.DictReader(rows))
+    assert found == {"wildberries": len(wildberries.listed), "avito": len(avito.listed)}
+    with closing(sqlite3.connect(cli.folder / "prices.sqlite")) as prices:
+        assert sorted(id for (id,) in prices.execute("SELECT id FROM items")) == list(ozon.listed)
+    assert json.loads(cli.runs[-1].stdout)["id"] == 1185261285
 
 
 @pytest.mark.parametrize("example", [one for one in examples() if one.language == "toml" and not one.file])

@@ -61,3 +61,15 @@ class Member(Spider):
 
     def step(self, response):
         yield from response.follow_all(css="a.next", callback=self.step, expect=".ip", render=not response.rendered)
+
+
+class RenderedMember(Member):
+    """One user, all of whose pages are rendered."""
+
+    render: bool = True
+
+    def start(self):
+        yield Request(f"{self.url}login", session="ann", on_page=self.ann, expect=".welcome")
+
+    def step(self, response):
+        yield from response.follow_all(css="a.next", callback=self.step, expect=".ip")

@@ -1,5 +1,6 @@
 """Crawls that render some of their pages, judged by what the shop saw."""
 
+import math
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from crawler.sandbox import Reply, Sandbox, Scripts, Shop
 from tests.browser import spiders
 from tests.browser.spiders import Built, Member, Mixed
 from tests.support.crawls import every
+from tests.support.runs import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
 
@@ -45,6 +47,38 @@ async def test_a_challenge_is_a_refusal_a_fault_is_not_and_robots_txt_holds(craw
     assert sandbox.record.visits_to("/secret") == []
     assert (sum(summary.bans.values()), summary.retries) == (1, 2)
     assert summary.bytes["datacenter"] > 10_000
+
+
+async def test_a_budget_stops_a_rendered_crawl_and_counts_what_the_pages_loaded(crawl):
+    def handler(visit):
+        """Nearly all of the traffic is a script that only the browser asks for."""
+        reply = Scripts()(visit)
+        return Reply(reply.body + " " * 100_000, content_type="text/javascript") if visit.path == "/app.js" else reply
+
+    settings = {"proxies.price.datacenter": 1000, "proxies.budget": 0.15, "engine.concurrency": 1}
+    with Sandbox(Shop(20, latency=0, handler=handler), proxies=2) as sandbox:
+        items, summary = await crawl(Built, sandbox, settings, url=sandbox.url)
+    assert (summary.state, "proxies.budget" in summary.reason) == ("stopped", True)
+    assert 0 < len(items) < 10
+    assert summary.bytes["datacenter"] == pytest.approx(len(sandbox.record.visits_to("/app.js")) * 105_000, rel=0.1)
+
+
+async def test_a_sessions_cookies_go_from_one_process_to_the_next(crawl, local):
+    def hang_in_the_second_step(visit):
+        return Reply(delay=math.inf) if visit.path == "/session/ann/2" else Scripts()(visit)
+
+    with Sandbox(Shop(session_steps=3, handler=hang_in_the_second_step), proxies=2) as sandbox:
+        spider = Path(f"{spiders.__file__}:RenderedMember")
+        run = local.start(spider, sandbox)
+        await eventually(lambda: sandbox.record.visits_to("/session/ann/2"))
+        run.kill()
+        before, sandbox.shop.handler = len(sandbox.record.visits), Scripts()
+        await crawl(str(spider), sandbox, url=sandbox.url)
+    later = [visit for visit in sandbox.record.visits[before:] if visit.path.startswith(("/session/", "/login"))]
+    assert [visit.path for visit in later] == ["/session/ann/2", "/session/ann/3"]
+    assert {(visit.verdict, visit.cookies["user"]) for visit in later} == {("ok", "ann")}
+    assert all("Upgrade-Insecure-Requests" in visit.headers for visit in later), "only a browser sends it"
+    assert sandbox.record.sessions_finished == 1
 
 
 async def test_without_a_browser_the_rest_is_done_and_rendered_requests_are_kept(crawl, local):

@@ -120,6 +120,8 @@ def test_an_outage_pauses_the_site_and_spends_neither_pool_nor_retries(crawls, s
         run = crawls.start("Products", sandbox, "--processes", 2, count=400, settings=settings)
         wait_until(lambda: products_seen(sandbox) > 100)
         sandbox.shop.outage = status
+        if crawls.redis:  # How soon real processes notice depends on the machine.
+            wait_until(lambda: "paused" in run.stderr)
         time.sleep(2.5)
         before = sandbox.record.requests
         time.sleep(seconds - 2.5)

@@ -37,7 +37,7 @@ def test_a_run_stops_cleanly_at_its_budget_and_resumes_with_more(simulated):
 
 
 @pytest.mark.parametrize("strategy", ["modulo", "ring"])
-def test_fixed_shards_divide_exits_rate_and_start_requests_without_redis(local, tagged, strategy):
+def test_fixed_shards_divide_exits_rate_and_start_requests_without_redis(cold, local, tagged, strategy):
     with Sandbox(Shop(90), proxies=12) as sandbox:
         runs = []
         for shard in range(3):

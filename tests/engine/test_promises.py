@@ -9,7 +9,8 @@ from tests.support.crawls import every, sustained_rate, well_behaved
 from tests.support.servers import Link
 
 
-def test_three_processes_share_sixty_proxies_within_the_shops_limit(crawls):
+def test_three_processes_share_sixty_proxies_within_the_shops_limit(cold, crawls):
+    crawls.cli.together(3)
     with Sandbox(Shop(1200, per_page=100, limit=(5, 4.5), latency=0.05), proxies=60, tls=True) as sandbox:
         runs = [crawls.start("Catalogue", sandbox, settings={"proxies.interval": 1}) for _ in range(3)]
         summaries = [run.wait(status=0).json() for run in runs]
@@ -22,6 +23,7 @@ def test_three_processes_share_sixty_proxies_within_the_shops_limit(crawls):
 
 @pytest.mark.parametrize("crawls", ["redis", "simulated"], indirect=True)
 def test_site_rate_holds_for_three_processes_together(crawls):
+    crawls.cli.together(3)
     with Sandbox(Shop(100), proxies=30, tls=True) as sandbox:
         crawls.run("Products", sandbox, "--processes", 3, settings={"site.rate": 20})
     assert crawls.ids() == every(100)
@@ -31,6 +33,7 @@ def test_site_rate_holds_for_three_processes_together(crawls):
 
 @pytest.mark.parametrize(("crawls", "proxies"), [("sqlite", 500), ("redis", 1), ("sqlite", 0)], indirect=["crawls"])
 def test_any_size_of_pool_or_none(crawls, proxies):
+    crawls.cli.together(2)
     with Sandbox(Shop(200), proxies=proxies) as sandbox:
         crawls.run("Catalogue", sandbox, "--processes", 2)
     assert crawls.ids() == every(200)

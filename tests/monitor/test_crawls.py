@@ -22,11 +22,15 @@ SPIDER = """
     import time
 
     from crawler import Request, Spider
+    from tests.support.spiders import meet_the_others
 
     class Shop(Spider):
         name = "shop"
         url: str = ""
         work: float = 0
+
+        async def open(self):
+            await meet_the_others()
 
         async def start(self):
             yield Request(self.url)
@@ -81,6 +85,7 @@ def totals(metrics, name, label):
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
 def test_after_three_processes_meet_bans_the_counts_equal_the_shops_record(cli, request, kind):
     store = ("--redis", request.getfixturevalue("redis_url")) if kind == "redis" else ()
+    cli.together(3)
     with Sandbox(Shop(products=100), proxies=20) as sandbox:
         sandbox.shop.banned.update(sandbox.exits[:3])
         sandbox.shop.soft_banned.update(sandbox.exits[3:5])

@@ -9,12 +9,14 @@ import pytest
 from crawler.sandbox import Sandbox, Shop
 from tests.support.crawls import every, well_behaved
 from tests.support.mishaps import LIMIT, PACED, SHORT_LEASE, alive, mishap, pids, repeats, writing
+from tests.support.processes import is_frozen
 from tests.support.runs import wait_until
 from tests.support.servers import Link
 
 
 def test_killing_one_of_two_processes_loses_nothing_and_waits_for_no_lease(cluster):
     settings = PACED | {"cluster.lease_ttl": 600}
+    cluster.cli.together(2)
     with Sandbox(Shop(200, limit=LIMIT, latency=0.1), proxies=30) as sandbox:
         victim = cluster.start(mishap("Signed"), sandbox, settings=settings, count=200)
         survivor = cluster.start(mishap("Signed"), sandbox, settings=settings, count=200)
@@ -54,10 +56,13 @@ def test_a_frozen_process_sends_nothing_on_its_lost_leases_and_its_late_commits_
         frozen = cluster.start(mishap("Signed"), sandbox, settings=settings, count=120)
         wait_until(lambda: record.requests)
         with writing(cluster.cli.folder / "out.jsonl"):  # Frozen with that lock, it would stall its host.
-            wait_until(lambda: record.requests > 12 and record.in_flight > 3)
-            frozen.signal(signal.SIGSTOP)
-            os.waitpid(frozen.pid, os.WUNTRACED)
-            held = {visit.path for visit in record.visits if not visit.ended}
+            held = set()
+            while not held:
+                frozen.signal(signal.SIGCONT)
+                wait_until(lambda: record.requests > 12 and record.in_flight > 3)
+                frozen.signal(signal.SIGSTOP)
+                wait_until(lambda: is_frozen(frozen.pid))
+                held = {visit.path for visit in record.visits if not visit.ended}
         other = cluster.start(mishap("Signed"), sandbox, settings=settings, count=120)
         wait_until(lambda: held <= repeats(record), what="the frozen process's pages to be fetched again")
         frozen.signal(signal.SIGCONT)
@@ -72,6 +77,7 @@ def test_a_frozen_process_sends_nothing_on_its_lost_leases_and_its_late_commits_
     ("crawls", "how"), [("redis", "await"), ("redis", "block"), ("sqlite", "block")], indirect=["crawls"]
 )
 def test_a_callback_that_outlasts_the_lease_keeps_its_page(crawls, how):
+    crawls.cli.together(2)
     with Sandbox(Shop(20), proxies=5) as sandbox:
         options = {"how": how, "seconds": 4, "count": 20, "settings": {"cluster.lease_ttl": 2.5}}
         crawls.run(mishap("Troubled"), sandbox, "--processes", 2, **options)
@@ -153,6 +159,7 @@ def test_batches_whose_replies_are_lost_count_once(cluster, redis):
 
 def test_wrong_host_clocks_change_nothing(crawls, cli):
     """With Redis each host is wrong in its own way. The embedded store's processes share one clock."""
+    cli.together(2)
     with Sandbox(Shop(120, limit=LIMIT, latency=0.1), proxies=20) as sandbox:
         runs, path = [], cli.env["PYTHONPATH"]
         for number, hours in enumerate([-30, 30] if crawls.redis else [-30, -30]):

@@ -32,11 +32,11 @@ def journals(cli):
 def test_a_cluster_works_through_a_long_outage_and_keeps_its_promises(cluster, redis, cli, spider, proxies):
     settings = PACED | {"cluster.lease_ttl": 3, "site.rate": 20}
     arguments = {"count": 280} if spider == "Products" else {}
+    cli.together(3)
     with Sandbox(Shop(280, limit=LIMIT if proxies else None), proxies=proxies) as sandbox:
         record = sandbox.record
         runs = [cluster.start(spider, sandbox, settings=settings, **arguments) for _ in range(3)]
-        wait_until(lambda: all(" a job" in run.stderr for run in runs))
-        under_way(record, record.requests + 40)
+        under_way(record, 50)
         redis.kill()
         down = time.monotonic()
         time.sleep(15)
@@ -53,6 +53,7 @@ def test_a_cluster_works_through_a_long_outage_and_keeps_its_promises(cluster, r
 
 @pytest.mark.parametrize("fault", ["both ways", "replies only"])
 def test_a_process_that_is_cut_off_and_the_others_keep_out_of_each_others_way(cluster, redis, fault):
+    cluster.cli.together(2)
     with Sandbox(Shop(270, limit=LIMIT, latency=0.3), proxies=16) as sandbox, Link(redis.port) as link:
         record, options = sandbox.record, {"count": 270, "settings": SETTINGS}
         cut = cluster.start(mishap("Signed"), sandbox, "--redis", redis.url_through(link), **options)

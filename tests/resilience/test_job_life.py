@@ -33,6 +33,7 @@ def hosts(cli, *names):
 
 
 def test_a_process_that_leaves_or_joins_neither_clears_the_queue_nor_seeds_it_again(cluster):
+    cluster.cli.together(2)
     with Sandbox(Shop(200), proxies=20) as sandbox:
         runs = [cluster.start(mishap("Signed"), sandbox, "--job", "a", count=200, settings=PACED) for _ in range(2)]
         wait_until(lambda: len(pids(sandbox.record)) == 2)
@@ -122,6 +123,7 @@ async def test_a_job_that_ends_with_nobody_running_it_frees_its_sessions_exits(l
 
 
 def test_hosts_with_one_output_get_disjoint_parts_and_an_output_of_its_own_gets_all(cluster, cli):
+    cli.together(2)
     with Sandbox(Shop(200), proxies=20) as sandbox:
         runs = [
             cluster.start("Products", sandbox, "-o", f"{host.name}.jsonl", cwd=host, count=200, settings=PACED)

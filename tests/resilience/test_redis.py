@@ -16,10 +16,10 @@ def requests_reach(record, count):
 
 
 def test_a_redis_that_comes_back_empty_is_an_error_and_no_finished_job(cli):
+    cli.together(3)
     with RedisServer() as redis, Sandbox(Shop(200), proxies=10) as sandbox:
         crawls = Crawls(cli, redis.url)
         runs = [crawls.start("Products", sandbox, "--processes", count, count=200, settings=PACED) for count in (1, 2)]
-        wait_until(lambda: all(" a job" in run.stderr for run in runs))
         requests_reach(sandbox.record, 50)
         redis.restart()
         for run in runs:

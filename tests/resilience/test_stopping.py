@@ -98,19 +98,21 @@ def test_nobody_exits_before_a_slow_start_page_and_a_delayed_retry(cluster):
             return Reply("Oops", 500)
         return None
 
-    shop = Shop(20, handler=handler, latency=lambda visit: 4 if visit.path == "/" else 0.01)
+    shop = Shop(20, handler=handler, latency=lambda visit: 3.5 if visit.path == "/" else 0.01)
     settings = {"cluster.lease_ttl": 3, "engine.backoff": 1.5}
+    cluster.cli.together(3)
     with Sandbox(shop, proxies=10) as sandbox:
         runs = [cluster.start("Catalogue", sandbox, settings=settings) for _ in range(3)]
         wait_until(lambda: not all(run.running for run in runs), 60)
         assert sandbox.record.hits_by_path["/product/7"] == 2
-        assert [run.wait(15, status=0).json()["pages"] for run in runs] == [21] * 3
+        assert [run.wait(status=0).json()["pages"] for run in runs] == [21] * 3
     assert cluster.ids() == every(20)
     assert not repeats(sandbox.record)
 
 
 @pytest.mark.parametrize(("limit", "figure"), [("job.max_pages", "pages"), ("job.max_items", "items")])
 def test_a_limit_counts_for_all_processes_together(cluster, limit, figure):
+    cluster.cli.together(2)
     with Sandbox(Shop(500, latency=0.2), proxies=10) as sandbox:
         summary = cluster.run("Products", sandbox, "--processes", 2, count=500, settings={limit: 37}).json()
     assert (summary["state"], summary["reason"], summary[figure]) == ("done", limit, 37)

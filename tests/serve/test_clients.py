@@ -11,7 +11,7 @@ import pytest
 from crawler.sandbox import Sandbox, Shop
 from tests.support.crawls import Crawls, every, well_behaved
 from tests.support.programs import free_port, need
-from tests.support.runs import clean_environment, wait_until
+from tests.support.runs import clean_environment, eventually, wait_until
 from tests.support.serving import curl, start_serve
 
 NODE = """
@@ -29,8 +29,16 @@ def test_thirty_curls_and_a_crawl_share_thirty_exits(cli, redis_url):
             url, "--cacert", cli.folder / ".crawler/serve-ca.pem", f"{sandbox.url}product/[{first}-{first + 9}]"
         )
 
+    async def wait_for_the_curls(visit):
+        """Or a quick crawl could be over before they begin."""
+        if visit.path == "/page/8":
+            await eventually(lambda: any(map(is_curl, sandbox.record.visits)))
+
+    def is_curl(visit):
+        return visit.headers["User-Agent"].startswith("curl")
+
     pace = {"proxies.interval": 0.1}
-    with Sandbox(Shop(300, limit=(5, 0.35)), proxies=30, tls=True) as sandbox:
+    with Sandbox(Shop(300, limit=(5, 0.35), handler=wait_for_the_curls), proxies=30, tls=True) as sandbox:
         sandbox.shop.soft_banned.update(sandbox.exits[::6])
         _, url = start_serve(cli, sandbox, "--intercept", "--redis", redis_url, settings=pace)
         crawls = Crawls(cli, redis_url)
@@ -43,7 +51,7 @@ def test_thirty_curls_and_a_crawl_share_thirty_exits(cli, redis_url):
     assert [int(part.partition("<")[0]) for part in pages.split("<h1>Product ")[1:]] == every(300)
     assert crawls.ids() == every(300)
     assert well_behaved(sandbox.record)
-    agents = [visit.headers["User-Agent"].startswith("curl") for visit in sandbox.record.visits_to("/product/")]
+    agents = list(map(is_curl, sandbox.record.visits_to("/product/")))
     assert agents != sorted(agents), "the crawl was over before the curls began"
 
 

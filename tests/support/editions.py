@@ -18,7 +18,13 @@ class Editions:
     def __init__(self, prices):
         self.prices, self.broken, self.held = prices, set(), set()
         self.release = threading.Event()
+        self.sandbox = None
         self.shop = Shop(handler=self._serve, latency=0.002)
+
+    def has_held(self, run):
+        """Whether this very process has asked for a product that is held. A count of requests would not tell whose."""
+        paths = {f"/product/{id}" for id in self.held}
+        return any(one.path in paths and one.headers["X-Pid"] == str(run.pid) for one in self.sandbox.record.visits)
 
     async def _serve(self, visit):
         if visit.path == "/":
@@ -40,6 +46,9 @@ class Watcher(Spider):
 
     def start(self):
         yield Request(self.url)
+
+    def process_request(self, request):
+        request.headers["X-Pid"] = str(os.getpid())
 
     def parse(self, response):
         for id in response.json():

@@ -12,12 +12,19 @@ from crawler.demo.practice import practice
 from tests.support.runs import ROOT, Run, wait_until
 
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-_ENDLESS = {"sandbox", "monitor", "serve", "--watch", "--cron", "--keep-alive"}
+OWN_TESTS = {
+    "install": r"python3 -m venv |pip install ",  # tests/packaging/test_wheel.py
+    "demo": r"crawler demo",  # The same
+    "scripts/test": r"scripts/test( |$)",  # tests/packaging/test_test_script.py
+    "chaos": r"\.venv/bin/python scripts/chaos ",  # tests/resilience/test_chaos.py
+}
+"""Lines that need a checkout or an installation, and so are run by a test of their own."""
+_ENDLESS = {"sandbox", "monitor", "serve", "--watch", "--cron", "--every", "--keep-alive"}
 _READY = re.compile(r"The shop is open|Monitor: |Proxy: |Waiting for the next round")
 
 
 class Example(NamedTuple):
-    """A fenced block. One that is `live` needs a real site or another host."""
+    """A fenced block. One that is `live` names a real site or another host, and runs against a stand-in."""
 
     language: str
     live: bool
@@ -39,6 +46,23 @@ def examples(*pages):
     blocks = re.compile(r"^```(\w*)( live)?\n(.*?)^```", re.M | re.S)
     found = (block for page in pages or PAGES for block in blocks.findall(PAGES[page].read_text()))
     return [Example(language, bool(live), text) for language, live, text in found if language]
+
+
+def commands(*pages):
+    return [line for example in examples(*pages) if example.language == "sh" for line in example.commands]
+
+
+def commands_for(test):
+    """The manual's lines that belong to one of `OWN_TESTS`."""
+    found = [line for line in commands() if re.match(OWN_TESTS[test], line)]
+    assert found, f"the manual has no line for the {test} test"
+    return found
+
+
+def readers_commands(example):
+    """The lines of an example that a reader types."""
+    lines = example.commands if example.language == "sh" else []
+    return [line for line in lines if not any(re.match(pattern, line) for pattern in OWN_TESTS.values())]
 
 
 class Command(NamedTuple):
@@ -99,30 +123,41 @@ class SimulatedReader:
 
 
 class RealReader:
-    """Gives each line to bash. `crawler serve` takes a free port, which then stands for the usual one."""
+    """Gives each line to bash, or to the fork server if it can take it.
+
+    `stand_ins` has what is typed in place of an address. `crawler serve` adds its free port for the usual one.
+    """
 
     def __init__(self, cli, logs):
-        self.cli, self._logs, self._port = cli, logs, "9411"
-        self.printed = {}
+        self.cli, self._logs = cli, logs
+        self.stand_ins, self.printed = {}, {}
         cli.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def localise(self, text):
-        return text.replace("9411", self._port)
+        for written, ours in self.stand_ins.items():
+            text = text.replace(written, ours)
+        return text
+
+    def _start(self, line):
+        command, cli = Command.parse(line), self.cli
+        if cli.forks and command.words[0] == "crawler" and not command.output:
+            return cli.start(*command.words[1:], env=command.variables)
+        script = re.sub(r"^crawler", "python -m crawler", re.sub(r"^curl", "curl --fail", line))
+        logs = self._logs / str(len(cli.runs))
+        cli.runs.append(Run(["bash", "-c", f"exec env {script}"], cli.folder, logs, cli.env, b""))
+        return cli.runs[-1]
 
     def type(self, line):
-        command, cli = Command.parse(line), self.cli
+        command = Command.parse(self.localise(line))
         if command.words[0] == "export":
-            cli.env.update([command.words[1].split("=", 1)])
+            self.cli.env.update([command.words[1].split("=", 1)])
             return
-        script = self.localise(line.removesuffix("&")) + (" --port 0" if command.listens else "")
-        script = re.sub(r"^crawler", "python -m crawler", re.sub(r"^curl", "curl --fail", script))
-        run = Run(["bash", "-c", f"exec env {script}"], cli.folder, self._logs / str(len(cli.runs)), cli.env, b"")
-        cli.runs.append(run)
+        run = self._start(self.localise(line.removesuffix("&")) + (" --port 0" if command.listens else ""))
         if command.endless:
             wait_until(lambda: _READY.search(run.stdout + run.stderr) or not run.running, 90)
             assert run.running, run.stderr
         else:
             run.wait(status=0)
         if command.listens:
-            self._port = re.search(r"127\.0\.0\.1:(\d+)", run.stderr)[1]
+            self.stand_ins["127.0.0.1:9411"] = re.search(r"127\.0\.0\.1:\d+", run.stderr)[0]
         self.printed[line] = run.stdout

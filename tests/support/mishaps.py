@@ -12,6 +12,7 @@ from pathlib import Path
 from crawler import Request, Spider
 from crawler.outputs import open_output
 from tests.support.runs import wait_until
+from tests.support.spiders import meet_the_others
 
 PATH = Path(__file__)
 PACED = {"proxies.interval": 0.5}
@@ -63,6 +64,9 @@ class Signed(Spider):
     name = "signed"
     url: str
     count: int = 100
+
+    async def open(self):
+        await meet_the_others()
 
     async def start(self):
         for number in range(1, self.count + 1):

@@ -3,11 +3,12 @@
 import glob
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.programs import free_port
 
 PASSWORD = "pg-secret"
 
@@ -22,7 +23,7 @@ def programs():
 def postgres_server():
     """Yields the server's URL. It refuses to run as root, who therefore starts it as nobody."""
     user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+    with tempfile.TemporaryDirectory() as folder:
 
         def run(program, *arguments):
             command = [programs() / program, "-D", "data", *arguments]
@@ -32,9 +33,7 @@ def postgres_server():
         if user:
             shutil.chown(folder, user)
         run("initdb", "-U", "ann", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-locale", "-N")
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
+        port = free_port()
         run("pg_ctl", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F", "start")
         try:
             yield f"postgresql://ann:{PASSWORD}@127.0.0.1:{port}/postgres"

@@ -25,6 +25,11 @@ def descendants(root):
     return found
 
 
+def is_frozen(pid):
+    """Whether a SIGSTOP has taken effect. Without /proc, it is taken to have."""
+    return not Path("/proc").exists() or _stat(pid)[0] == "T"
+
+
 def is_running(pid):
     with suppress(OSError):
         return _stat(pid)[0] != "Z"

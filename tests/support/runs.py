@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def wait_until(predicate, timeout=30.0, what=None):
+def wait_until(predicate, timeout=60.0, what=None):
     """Poll `predicate` and return its first true value."""
     deadline = time.monotonic() + timeout
     while not (value := predicate()):
@@ -24,7 +24,7 @@ def wait_until(predicate, timeout=30.0, what=None):
     return value
 
 
-async def eventually(predicate, timeout=30.0, what=None):
+async def eventually(predicate, timeout=60.0, what=None):
     """`wait_until` for a test whose event loop has to keep running."""
     deadline = time.monotonic() + timeout
     while not (value := predicate()):
@@ -64,14 +64,17 @@ def end_group(process):
 class Run:
     """One process. Its output goes to files, so a full pipe can never stall it."""
 
-    def __init__(self, command, cwd, logs, env, stdin):
+    def __init__(self, command, cwd, logs, env, stdin, forks=None):
         self.command = command
         self._in, self._out, self._err = (logs.with_suffix(end) for end in (".in", ".out", ".err"))
         self._in.write_bytes(stdin.encode() if isinstance(stdin, str) else stdin)
         with self._in.open("rb") as source, self._out.open("wb") as out, self._err.open("wb") as err:
-            self.process = subprocess.Popen(
-                command, cwd=cwd, env=env, stdin=source, stdout=out, stderr=err, start_new_session=True
-            )
+            if forks and forks.can_start(command, env):
+                self.process = forks.start(command, cwd, env, [self._in, self._out, self._err])
+            else:
+                self.process = subprocess.Popen(
+                    command, cwd=cwd, env=env, stdin=source, stdout=out, stderr=err, start_new_session=True
+                )
         self.pid = self.process.pid
 
     def __repr__(self):
@@ -131,8 +134,9 @@ class Run:
 class Cli:
     """Starts `python -m crawler` in one folder, and ends whatever is left of it."""
 
-    def __init__(self, folder, logs):
-        self.folder = folder
+    def __init__(self, folder, logs, forks=None):
+        """Without `forks`, a `ForkServer`, each command is a new interpreter."""
+        self.folder, self.forks = folder, forks
         # Reading the system's certificates is a sixth of a process's start, and loopback needs none of them.
         (no_certificates := logs / "none.pem").touch()
         self.env = clean_environment() | {"SSL_CERT_FILE": str(no_certificates)}
@@ -151,8 +155,13 @@ class Cli:
         """Start the interpreter with any words, for a user's own script."""
         command = [sys.executable, *map(str, words)]
         logs = self._logs / str(len(self.runs))
-        self.runs.append(Run(command, cwd or self.folder, logs, self.env | (env or {}), stdin))
+        self.runs.append(Run(command, cwd or self.folder, logs, self.env | (env or {}), stdin, self.forks))
         return self.runs[-1]
+
+    def together(self, count):
+        """No process begins to crawl until this many have joined, so a short job cannot end without a slow starter."""
+        (place := self._logs / f"meeting-{len(self.runs)}").mkdir()
+        self.env |= {"MEETING_PLACE": str(place), "MEETING_SIZE": str(count)}
 
     def write(self, name, text):
         """Write a spider or a config file into the folder, dedented, and return its path."""

@@ -11,7 +11,6 @@ import io
 import json
 import os
 import random
-import selectors
 import signal
 import sys
 import time
@@ -29,39 +28,9 @@ from crawler.sandbox import network
 from crawler.settings import load_settings
 from crawler.settings.schema import LogSettings
 from tests.support.runs import Cli
+from tests.support.virtual_time import VirtualLoop, on_the_clock_of
 
-_TURN = 5e-6
-"""What one turn of the loop costs, so that events keep their order in the record."""
 _running = ContextVar("running", default=None)
-
-
-class _Selector(selectors.DefaultSelector):
-    """On loopback, what has been sent can be read at once, so a socket that is not ready now is waiting for a timer."""
-
-    now = 1000.0
-
-    def select(self, timeout=None):
-        ready = super().select(0)
-        self.now += _TURN if ready or not timeout else timeout
-        return ready
-
-
-class VirtualLoop(asyncio.SelectorEventLoop):
-    def __init__(self):
-        self.clock = _Selector()
-        super().__init__(self.clock)
-
-    def time(self):
-        return self.clock.now
-
-    def run_in_executor(self, executor, function, *args):
-        """At once: the clock would run on while a thread worked."""
-        future = self.create_future()
-        try:
-            future.set_result(function(*args))
-        except Exception as error:
-            future.set_exception(error)
-        return future
 
 
 class _Stream:
@@ -179,15 +148,10 @@ def _network_on(loop):
 def simulation(folder, logs, seed=0):
     """A `SimulatedCli`. Until the block ends, every sandbox and every clock is the simulation's."""
     import_module("crawler.engine.scheduled")
-    loop, real, epoch = VirtualLoop(), time.monotonic, time.time()
+    loop, epoch = VirtualLoop(), time.time()
     random.seed(seed)
 
-    def rebind(old, new):
-        for name, module in list(sys.modules.items()):
-            if name.startswith("crawler.") and vars(module).get("monotonic") == old:
-                module.monotonic = new
-
-    with pytest.MonkeyPatch.context() as patch, contextlib.closing(loop):
+    with on_the_clock_of(loop), pytest.MonkeyPatch.context() as patch, contextlib.closing(loop):
         patch.setattr(time, "monotonic", loop.time)
         patch.setattr(time, "time", lambda: epoch + loop.time())
         patch.setattr(time, "time_ns", lambda: int((epoch + loop.time()) * 1e9))
@@ -198,7 +162,6 @@ def simulation(folder, logs, seed=0):
         patch.setattr(Stopper, "hung", lambda stopper: None)
         patch.setenv("SSL_CERT_FILE", "")
         patch.chdir(folder)
-        rebind(real, loop.time)
         cli = SimulatedCli(folder, logs, loop)
         try:
             yield cli
@@ -206,7 +169,6 @@ def simulation(folder, logs, seed=0):
             try:
                 cli.close()
             finally:
-                rebind(loop.time, real)
                 for name in ("stdout", "stderr"):
                     setattr(sys, name, getattr(getattr(sys, name), "_real", getattr(sys, name)))
                 configure_logs(LogSettings())

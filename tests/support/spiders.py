@@ -1,6 +1,18 @@
 """Spiders for the sandbox shop, run by path: `crawler run tests/support/spiders.py:Catalogue -a url=...`."""
 
+import asyncio
+import os
+from pathlib import Path
+
 from crawler import Request, Spider
+
+
+async def meet_the_others():
+    """For a spider's `open`: wait until as many processes have come as the test gave to `Cli.together`."""
+    if folder := os.environ.get("MEETING_PLACE"):
+        Path(folder, str(os.getpid())).touch()
+        while len(os.listdir(folder)) < int(os.environ["MEETING_SIZE"]):
+            await asyncio.sleep(0.02)
 
 
 class Catalogue(Spider):
@@ -8,6 +20,9 @@ class Catalogue(Spider):
 
     name = "catalogue"
     url: str
+
+    async def open(self):
+        await meet_the_others()
 
     async def start(self):
         yield Request(self.url)

@@ -4,35 +4,63 @@ import asyncio
 import selectors
 import sys
 import time
-
-import pytest
-
-_TURN = 0.00002
-"""The seconds that one turn of the loop takes."""
+from contextlib import contextmanager
 
 
-class _SkippingSelector(selectors.SelectSelector):
+class _Selector(selectors.DefaultSelector):
+    """On loopback, what has been sent can be read at once, so a socket that is not ready now is waiting for a timer."""
+
     now = 1000.0
 
+    def __init__(self, turn):
+        super().__init__()
+        self._turn = turn
+
     def select(self, timeout=None):
-        assert timeout is not None, "every task waits for another"
-        self.now += max(timeout, _TURN)
-        return []
+        ready = super().select(0)
+        assert ready or timeout is not None, "every task waits for another"
+        self.now += self._turn if ready or not timeout else timeout
+        return ready
 
 
-class _Loop(asyncio.SelectorEventLoop):
-    def __init__(self):
-        self.selector = _SkippingSelector()
-        super().__init__(self.selector)
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Whenever nothing is left to do, its clock jumps to the next timer."""
+
+    def __init__(self, turn=5e-6):
+        """`turn` is the seconds that one turn of the loop costs, so that events keep their order."""
+        self.clock = _Selector(turn)
+        super().__init__(self.clock)
 
     def time(self):
-        return self.selector.now
+        return self.clock.now
+
+    def run_in_executor(self, executor, function, *args):
+        """At once: the clock would run on while a thread worked."""
+        future = self.create_future()
+        try:
+            future.set_result(function(*args))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+@contextmanager
+def on_the_clock_of(loop):
+    """Until the block ends, the package's `monotonic` tells the loop's time."""
+
+    def rebind(old, new):
+        for name, module in list(sys.modules.items()):
+            if name.startswith("crawler.") and vars(module).get("monotonic") == old:
+                module.monotonic = new
+
+    real = time.monotonic
+    rebind(real, loop.time)
+    try:
+        yield
+    finally:
+        rebind(loop.time, real)
 
 
 def run_in_virtual_time(coroutine):
-    """Run something that uses no sockets or threads. The package's `monotonic` tells the loop's time meanwhile."""
-    with asyncio.Runner(loop_factory=_Loop) as runner, pytest.MonkeyPatch.context() as patch:
-        for name, module in list(sys.modules.items()):
-            if name.startswith("crawler.") and vars(module).get("monotonic") is time.monotonic:
-                patch.setattr(module, "monotonic", runner.get_loop().time)
+    with asyncio.Runner(loop_factory=lambda: VirtualLoop(turn=2e-5)) as runner, on_the_clock_of(runner.get_loop()):
         return runner.run(coroutine)

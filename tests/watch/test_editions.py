@@ -29,14 +29,13 @@ def test_a_kill_in_the_second_edition_leaves_exactly_its_changes_and_one_message
     shared = database == "postgres"
     crawls = Crawls(cli, request.getfixturevalue("redis_url") if shared else None)
     history = request.getfixturevalue("table") if shared else "prices.db"
-    record = site.sandbox.record
 
     def edition(held):
         """Both processes are at work when this returns, each stuck on some of the held products."""
-        site.held, asked = set(held), sum(record.hits_by_path[f"/product/{id}"] for id in held)
+        site.held = set(held)
         site.release.clear()
         runs = [start(crawls, site, "--notify", webhook.url, output=f"history:{history}") for _ in range(2)]
-        wait_until(lambda: sum(record.hits_by_path[f"/product/{id}"] for id in held) >= asked + 5)
+        wait_until(lambda: all(map(site.has_held, runs)))
         return runs
 
     site.prices = {id: 100 + id for id in range(1, 81)}
@@ -78,13 +77,12 @@ def test_a_file_history_belongs_to_one_host_and_gets_the_items_of_all(cli, redis
     crawls, other = Crawls(cli, redis_url), cli.write("other/crawler.toml", "").parent
     start(crawls, site).wait(status=0)
     site.prices = dict.fromkeys(range(1, 21), 1)
-    site.held, asked = set(site.prices), site.sandbox.record.requests
+    site.held = set(site.prices)
     owner = start(crawls, site)
-    wait_until(lambda: site.sandbox.record.requests > asked + 3)
+    wait_until(lambda: site.has_held(owner))
     assert "history:postgresql://" in start(crawls, site, cwd=other).wait(status=2).stderr
-    asked = site.sandbox.record.requests
     helper = start(crawls, site, "--notify", webhook.url, output="items.jsonl", cwd=other)
-    wait_until(lambda: site.sandbox.record.requests > asked)
+    wait_until(lambda: site.has_held(helper))
     site.release.set()
     assert owner.wait(status=0).json()["changes"] == {"changed": 3, "new": 17}
     helper.wait(status=0)
@@ -112,7 +110,7 @@ def test_export_fills_a_history_and_a_workbook_after_the_fact(local, cli, site):
 def test_hosts_share_each_round_and_a_failed_one_does_not_end_the_schedule(cli, redis_url, site, webhook):
     crawls, words = Crawls(cli, redis_url), ("--every", "2s", "--notify", webhook.url)
     runs = [start(crawls, site, *words, settings={"engine.max_stall": 1}) for _ in range(2)]
-    wait_until(lambda: (cli.folder / "finished.jsonl").exists())
+    wait_until(lambda: (cli.folder / "finished.jsonl").exists() and all(" job" in run.stderr for run in runs))
     site.held = {1}
     wait_until(lambda: webhook.messages)
     site.prices[2] = 2
