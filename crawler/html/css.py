@@ -10,21 +10,17 @@ from selectolax.lexbor import LexborNode
 
 from crawler.html import states
 from crawler.html.css_syntax import Path, Step, Test, compile_query
-from crawler.html.parsing import Elements
 
 Match = LexborNode | str
 
 
-def select(scope: LexborNode, query: str, *, is_root: bool, elements: Elements | None = None) -> list[Match]:
-    """Elements, texts and attribute values at or under `scope`, each once, in document order.
-
-    `elements` are all those of the scope, if they have been listed.
-    """
+def select(scope: LexborNode, query: str, *, is_root: bool) -> list[Match]:
+    """Elements, texts and attribute values at or under `scope`, each once, in document order."""
     paths = compile_query(query)
     if len(paths) > 1:
-        return _select_group(scope, paths, is_root, elements)
+        return _select_group(scope, paths, is_root)
     path = paths[0]
-    nodes = _nodes(scope, path, is_root, elements)
+    nodes = _nodes(scope, path, is_root)
     if path.text:
         return [node.text_content or "" for node in nodes]
     if name := path.attribute:
@@ -32,10 +28,10 @@ def select(scope: LexborNode, query: str, *, is_root: bool, elements: Elements |
     return list(nodes)
 
 
-def _select_group(scope: LexborNode, paths: tuple[Path, ...], is_root: bool, elements: Elements | None) -> list[Match]:
+def _select_group(scope: LexborNode, paths: tuple[Path, ...], is_root: bool) -> list[Match]:
     found: dict[tuple[int, str], Match] = {}
     for path in paths:
-        for node in _nodes(scope, path, is_root, elements):
+        for node in _nodes(scope, path, is_root):
             if not path.attribute:
                 found[node.mem_id, ""] = (node.text_content or "") if path.text else node
             elif path.attribute in node.attrs:
@@ -46,9 +42,9 @@ def _select_group(scope: LexborNode, paths: tuple[Path, ...], is_root: bool, ele
     return [found[key] for key in sorted(found, key=lambda key: (order[key[0]], bool(key[1])))]
 
 
-def _nodes(scope: LexborNode, path: Path, is_root: bool, elements: Elements | None) -> list[LexborNode]:
+def _nodes(scope: LexborNode, path: Path, is_root: bool) -> list[LexborNode]:
     """The text nodes that a path selects, or else the elements."""
-    nodes = _elements(scope, path, is_root, elements)
+    nodes = _elements(scope, path, is_root)
     if path.deep:
         nodes = [inner for node in _outermost(scope, nodes) for inner in node.traverse(include_text=True)]
         if path.text:
@@ -57,10 +53,7 @@ def _nodes(scope: LexborNode, path: Path, is_root: bool, elements: Elements | No
     return _own_texts(scope, nodes) if path.text else nodes
 
 
-def _elements(scope: LexborNode, path: Path, is_root: bool, elements: Elements | None) -> list[LexborNode]:
-    if elements and path.by_name and (nodes := elements.named(path.by_name[0])) is not None:
-        needed = path.by_name[1]
-        return [node for node in nodes if needed in node.attrs] if needed and needed != path.attribute else nodes
+def _elements(scope: LexborNode, path: Path, is_root: bool) -> list[LexborNode]:
     native = path.native if is_root or len(path.steps) == 1 else None
     return _find(scope, native) if native else _walk(scope, path.steps)
 

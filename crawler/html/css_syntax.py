@@ -16,7 +16,6 @@ _PSEUDO_CLASS = re.compile(r":([\w-]+)(?:\(\s*(.*?)\s*\))?", re.S)
 _ARGUMENT = re.compile(rf"{_STRING}|[^\s\"',)]+")
 _NOT_EQUAL = re.compile(rf"{_STRING}|\[([^\]!=\"']+)!=({_STRING}|[^\]]*)\]")
 _ESCAPE = re.compile(r"\\(?:([0-9a-fA-F]{1,6}) ?|(.))")
-_BY_NAME = re.compile(r"([a-z][a-z0-9]*)(?:\[([a-z][a-z-]*)\])?")
 _ROW = re.compile(r"tr(?![\w-])", re.I)
 _SECTION = re.compile(r"tbody|thead|tfoot", re.I)
 
@@ -47,8 +46,6 @@ class Path(NamedTuple):
     steps: tuple[Step, ...]
     native: str | None
     """The whole path for lexbor, if it needs no help."""
-    by_name: tuple[str, str | None] | None
-    """The name and the attribute, if the path is as simple as `h1` or `a[href]`."""
     text: bool
     attribute: str | None
     deep: bool
@@ -146,8 +143,7 @@ def _compile_path(written: list[str]) -> Path:
     # Lexbor tries every choice of ancestors, which for `div div div a` on a deep page takes hours.
     if parts.count(" ") > 2 and len(set(parts[::2])) < len(steps):
         is_native = False
-    simple = _BY_NAME.fullmatch(parts[0]) if len(parts) == 1 else None
-    return Path(steps, " ".join(parts) if is_native else None, (simple[1], simple[2]) if simple else None, *ending)
+    return Path(steps, " ".join(parts) if is_native else None, *ending)
 
 
 def _compile_step(combinator: str, compound: str) -> Step:

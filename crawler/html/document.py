@@ -59,11 +59,11 @@ class Document(Protocol):
 class HtmlDocument:
     """A page as a browser parses it."""
 
-    __slots__ = ("_elements", "_has_lost_nodes", "_mirror", "_tree", "max_nesting", "namespaces", "root", "source")
+    __slots__ = ("_has_lost_nodes", "_mirror", "_tree", "max_nesting", "may_have_base", "namespaces", "root", "source")
 
     def __init__(self, source: bytes, max_nesting: int) -> None:
         self.source, self.max_nesting = source, max_nesting
-        self._tree, self._elements = parse_html(source, max_nesting)
+        self._tree, self.may_have_base = parse_html(source, max_nesting)
         root = self._tree.root
         assert root is not None, "an HTML parser always makes an <html> element"
         self.root = root
@@ -81,9 +81,7 @@ class HtmlDocument:
         return self
 
     def css(self, element: LexborNode, query: str) -> list[Match]:
-        if element is self.root:
-            return css.select(element, query, is_root=True, elements=self._elements)
-        return css.select(element, query, is_root=False)
+        return css.select(element, query, is_root=element is self.root)
 
     def xpath(
         self, element: LexborNode, query: str, namespaces: Mapping[str, str], variables: Mapping[str, Any]
@@ -123,12 +121,12 @@ class HtmlDocument:
 
     def remove(self, element: LexborNode) -> None:
         element.decompose(recursive=False)
-        self._elements, self._mirror, self._has_lost_nodes = None, None, True
+        self._mirror, self._has_lost_nodes = None, True
 
     def remove_namespaces(self) -> None:
         """HTML has none."""
 
     def expose(self, element: LexborNode) -> LexborNode:
-        # Whoever holds a node may change the tree, and the list of its elements would not follow.
-        self._elements = None
+        # Whoever holds a node may change the tree.
+        self.may_have_base = True
         return element

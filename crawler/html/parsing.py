@@ -6,7 +6,7 @@ Any other is scanned first.
 
 import re
 from collections import Counter
-from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
@@ -33,55 +33,43 @@ _FORMATTING = rb"(?i:b(?:ig|ody)?|code|em|font|html|i|nobr|s(?:mall|trike|trong)
 _PLAIN_ATTRIBUTES = rb"""(?>\s++[\w:-]++(?>="[^"<>]*+"|='[^'<>]*+'|=[^\s"'<>]++)?+)*+\s*+>"""
 _PLAIN_TAG = re.compile(rb"<\w+%b" % _PLAIN_ATTRIBUTES)
 _PLAIN_CONTENT = rb"[^<]*+(?><span%b[^<]*+</span>[^<]*+){0,4}+" % _PLAIN_ATTRIBUTES
-# Start tags whose attributes the parser may copy or merge, unless they close at once.
-_COPIED = re.compile(
-    rb"<(?=[bcefhinstuBCEFHINSTU][\t-\r /imotIMOT])"  # Two characters rule out most tags, and quickly.
-    rb"(%b)(?=[\s/])(?!%b%b</\1>)[^>]*+" % (_FORMATTING, _PLAIN_ATTRIBUTES, _PLAIN_CONTENT)
+# Start tags whose attributes the parser may copy or merge, unless they close at once. The same pass notes the two rare
+# tags that would each take a walk of the tree to rule out.
+_NOTABLE = re.compile(
+    rb"<(?=[bcefhinstuBCEFHINSTU][\t-\r /aeimotAEIMOT])"  # Two characters rule out most tags, and quickly.
+    rb"(?:(%b)(?=[\s/])(?!%b%b</\1>)[^>]*+|(?i:base|template))" % (_FORMATTING, _PLAIN_ATTRIBUTES, _PLAIN_CONTENT)
 )
+_RARE = frozenset({b"<base", b"<template"})
 # Only one link is open at a time, so only a very long one can swell the tree. Adverts have links of a few kilobytes.
 _LINK = re.compile(rb"<[aA][\s/][^>]{%d}" % (4 * _WINDOW))
 
 
-class Elements:
-    """Every element of a tree in document order, to be found by name without another walk of the tree."""
-
-    __slots__ = ("_tag_ids", "all")
-
-    def __init__(self, tree: LexborHTMLParser) -> None:
-        self.all = tree.tags("*")
-        self._tag_ids = [node.tag_id for node in self.all]
-
-    def named(self, name: str) -> list[LexborNode] | None:
-        """None for a name that HTML does not define."""
-        if (tag_id := _tag_id(name)) is None:
-            return None
-        found, position, index = [], -1, self._tag_ids.index
-        for _ in range(self._tag_ids.count(tag_id)):
-            position = index(tag_id, position + 1)
-            found.append(self.all[position])
-        return found
-
-
 class Parsed(NamedTuple):
-    """A tree, with its elements if the check of its depth had to list them."""
+    """A tree, and whether a `<base>` is worth looking for in it."""
 
     tree: LexborHTMLParser
-    elements: Elements | None = None
+    may_have_base: bool = True
+
+
+class _Survey(NamedTuple):
+    """What a quick look tells of a page that cannot cost the parser much."""
+
+    depth: int
+    """How deep it may be."""
+    rare_tags: frozenset[bytes] = _RARE
+    """Those that it may have."""
 
 
 def parse_html(markup: bytes, limit: int) -> Parsed:
     """The tree of a document in UTF-8, or LimitExceeded."""
-    depth = _depth_if_cheap(markup)
-    if depth is None:
+    survey = _survey(markup)
+    if survey is None:
         nesting.check_html(markup, limit)
         return Parsed(_parse(markup))
     tree = _parse(markup)
-    if depth <= limit:
-        return Parsed(tree)
-    elements = Elements(tree)
-    if _may_be_deep(elements, limit):
+    if survey.depth > limit and _may_be_deep(tree, limit, may_have_templates=b"<template" in survey.rare_tags):
         nesting.check_html(markup, limit)
-    return Parsed(tree, elements)
+    return Parsed(tree, b"<base" in survey.rare_tags)
 
 
 def _parse(markup: bytes) -> LexborHTMLParser:
@@ -89,26 +77,26 @@ def _parse(markup: bytes) -> LexborHTMLParser:
     return LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
 
 
-@lru_cache(maxsize=256)
-def _tag_id(name: str) -> int | None:
-    """Lexbor numbers the names of HTML alike in every tree, and any other name by its address in one tree."""
-    one, other = LexborHTMLParser(""), LexborHTMLParser("")
-    tag_id = one.create_node(name).tag_id
-    return tag_id if tag_id == other.create_node(name).tag_id else None
-
-
-def _depth_if_cheap(markup: bytes) -> int | None:
-    """How deep the page may be, or None if it could cost the parser much."""
+def _survey(markup: bytes) -> _Survey | None:
+    """None if the page could cost the parser much."""
     spans = _spans_of_tags(markup)
     if spans is None:
         return None
-    elements = tags = sum(markup.count(b"<", *span) for span in spans)
+    # `replace` leaps from one match to the next, where `count` reads every byte.
+    elements = tags = len(markup) - len(markup.replace(b"<", b""))
     # End tags are counted only where they may bring the page under a bound. About half of all tags are such.
     if tags > _FEW_ELEMENTS or _TINY_ELEMENTS < tags <= 2 * _TINY_ELEMENTS:
         elements -= sum(markup.count(b"</", *span) for span in spans)
-    if tags > _MANY_TAGS or _may_swell(markup, spans, elements):
+    if tags > _MANY_TAGS:
         return None
-    return elements if tags <= _FEW_TAGS and elements <= _FEW_ELEMENTS else _likely_depth(markup)
+    if elements <= _TINY_ELEMENTS and len(markup) <= _TINY_BYTES and tags <= _FEW_TAGS:
+        return _Survey(elements)
+    notable = Counter(tag[0] for span in spans for tag in _NOTABLE.finditer(markup, *span))
+    rare = {tag for tag in notable if tag.lower() in _RARE}
+    if _may_swell({tag: count for tag, count in notable.items() if tag not in rare}, elements):
+        return None
+    depth = elements if tags <= _FEW_TAGS and elements <= _FEW_ELEMENTS else _likely_depth(markup)
+    return None if depth is None else _Survey(depth, frozenset(map(bytes.lower, rare)))
 
 
 def _spans_of_tags(markup: bytes) -> list[Span] | None:
@@ -146,25 +134,23 @@ def _likely_depth(markup: bytes) -> int | None:
     return most
 
 
-def _may_swell(markup: bytes, spans: list[Span], elements: int) -> bool:
+def _may_swell(tags: dict[bytes, int], elements: int) -> bool:
     """Whether the formatting tags would be too much if each were opened again in every element."""
-    if elements <= _TINY_ELEMENTS and len(markup) <= _TINY_BYTES:
-        return False
-    tags = Counter(tag[0] for span in spans for tag in _COPIED.finditer(markup, *span))
     # The parser opens no more than three again that are alike.
     copies = {tag: 3 if count > 3 and _PLAIN_TAG.match(tag + b">") else count for tag, count in tags.items()}
     sizes = [len(tag) for tag, count in copies.items() for _ in range(count)]
     return sum(sizes) > _WINDOW * 16 or sum(map(nesting.weight_of, sizes)) * elements > nesting.MAX_COPIED
 
 
-def _may_be_deep(elements: Elements, limit: int) -> bool:
+def _may_be_deep(tree: LexborHTMLParser, limit: int, *, may_have_templates: bool) -> bool:
     """The lower half of a chain that is too long is a run of deep elements, which a sample cannot miss."""
     half = max(limit // 2, 1)
     # What a template holds is missing from the tree's elements. In SVG it is an ordinary element, with children.
-    templates = [node for node in elements.named("template") or () if node.first_child is None]
+    templates = [node for node in (tree.tags("template") if may_have_templates else ()) if node.first_child is None]
     if any((template.html or "").count("<") >= half for template in templates):
         return True
-    return any(_has_ancestors(node, half) for node in elements.all[::half])
+    assert tree.root is not None
+    return any(_has_ancestors(node, half) for node in islice(tree.root.traverse(), 0, None, half))
 
 
 def _has_ancestors(node: LexborNode, count: int) -> bool:

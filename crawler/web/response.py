@@ -169,7 +169,7 @@ class Response:
     def base_url(self) -> str:
         """What links are relative to: the page's `<base href>`, or else its URL."""
         if self._base_url is None:
-            may_have_one = self.is_html and (self._html or _BASE.search(self._utf8()))
+            may_have_one = self.is_html and (self._html.may_have_base if self._html else _BASE.search(self._utf8()))
             self._base_url = self._usable_base(self.css(_BASE_QUERY).get() if may_have_one else None)
         return self._base_url
 

@@ -24,3 +24,15 @@ def test_a_large_flat_page_is_read():
 def test_a_deep_part_of_a_large_page_is_refused(tangle):
     with pytest.raises(LimitExceeded, match="nested"):
         page(ORDINARY + tangle + ORDINARY).css("a")
+
+
+@pytest.mark.parametrize(("base", "url"), [("", "https://shop.test/p"), ("<BASE\nhref=/x/>", "https://shop.test/x/p")])
+def test_a_base_counts_wherever_it_is(base, url):
+    response = page(ORDINARY + base)
+    assert response.css("a")
+    assert response.urljoin("p") == url
+
+
+def test_a_template_hides_no_nesting():
+    with pytest.raises(LimitExceeded, match="nested"):
+        page("<p>a</p>" * 2000 + "<TEMPLATE>" + "<div>" * 1001).css("p")
