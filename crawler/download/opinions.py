@@ -104,10 +104,15 @@ class SecondOpinions:
             self._breaker.worked(first.lease)
             if self._held < self._most_held:
                 download.listener.step_aside()
-        pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
+        pages, asked = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
         download.listener.activate()
         if miss and len(pages) == 1:
             raise chain.refusal(miss, response)
+        # Witnesses that got no page may have met an outage. A fresh attempt waits for its end, as any request does.
+        if first.thin and len(pages) < asked and not (looks.winner(pages) or download.state.doubted):
+            download.state.doubted = True
+            chain.count(response)
+            raise Postponed
         winner = self._settle(looks, download, pages)
         chain.adopt(winner.chain)
         if winner.miss:
@@ -145,16 +150,19 @@ class SecondOpinions:
 
     async def _gather(
         self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]
-    ) -> list[Page]:
-        """Fetches of the URL, until one wins. Most pages of one kind wait for the first, whose answer may do."""
-        pages, tried, asked = [first], {first.exit.id}, asyncio.Event()
+    ) -> tuple[list[Page], int]:
+        """Fetches of the URL, until one wins, and how many exits were asked.
+
+        Most pages of one kind wait for the first, whose answer may do.
+        """
+        pages, tried, ended = [first], {first.exit.id}, asyncio.Event()
         self._held += 1
         try:
             for _ in range(_MOST_TURNS):
                 ahead = [event for page, event in looks.asking.items() if alike(page.shape, first.shape)]
                 if len(ahead) >= _AT_ONCE and looks.is_doubtful(first) and not looks.is_ordinary_miss(first):
                     await ahead[0].wait()
-            looks.asking[first] = asked
+            looks.asking[first] = ended
             while not looks.winner(pages) and len(tried) < _MOST_FETCHES:
                 exit, trust = await self._witness(looks, first, tried)
                 if not exit:
@@ -166,8 +174,8 @@ class SecondOpinions:
         finally:
             self._held -= 1
             looks.asking.pop(first, None)
-            asked.set()
-        return pages
+            ended.set()
+        return pages, len(tried)
 
     async def _fetch(self, download: Download, first: Page, exit: str, make_chain: MakeChain) -> Page | None:
         """The URL through one more exit; None if that gave no page."""

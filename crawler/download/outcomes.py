@@ -86,7 +86,7 @@ class RetryState(Struct, omit_defaults=True):
     missed: bool = False
     """Its page has lacked its `expect`."""
     doubted: bool = False
-    """Its page has given its handler nothing."""
+    """It has been begun again, because its page gave the handler nothing or no other exit could confirm it."""
     blamed: list[str] = field(default_factory=list)
     """The exits through which it failed, to be pardoned if the fault proves its own."""
     struck: list[str] = field(default_factory=list)

@@ -91,6 +91,13 @@ def test_a_request_moves_up_a_tier_when_it_is_refused_or_keeps_being_dropped(kin
     assert (len(history), step.moved_up, state.step, state.tries) == (failures, True, 1, 0)
 
 
+@pytest.mark.parametrize("working", [True, False])
+def test_the_last_exit_is_blamed_for_no_answer_only_if_it_has_never_worked(working):
+    state, _ = steps("network", usable=1, working=working)[0]
+    assert state.tries == working
+    assert (exits.penalty(case("network", usable=1, working=working)) is None) == working
+
+
 def test_a_site_that_refuses_everyone_moves_no_request_up():
     assert not any(step.moved_up for _, step in steps(tier="datacenter", health=PAUSED))
 

@@ -66,6 +66,21 @@ def test_blocks_that_begin_in_mid_run_are_not_taken_for_pages(simulated, seed):
     assert len(simulated.quarantined()) == 6
 
 
+@pytest.mark.parametrize("outage", [answers.RESET, answers.SERVER_ERROR])
+def test_an_outage_does_not_settle_a_doubt(simulated, outage):
+    blocked = []
+
+    def one_block_and_then_an_outage(visit):
+        if visit.path == "/product/20" and not blocked:
+            blocked.append(visit.arrived)
+            return answers.foreign_notice(visit)
+        return outage if blocked and visit.arrived < blocked[0] + 10 else None
+
+    with Sandbox(Shop(20, handler=one_block_and_then_an_outage), proxies=4) as sandbox:
+        simulated.run("Products", sandbox, count=20, settings=PACED)
+    assert titles(simulated) == real_titles(20)
+
+
 @pytest.mark.parametrize("block", answers.UNKNOWN_BLOCKS)
 def test_the_first_exits_to_be_asked_may_all_be_blocked(simulated, block):
     blocked = set()

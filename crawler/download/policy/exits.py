@@ -34,10 +34,10 @@ def penalty(case: Case) -> Penalty | None:
         return None
     if kind in REFUSALS:
         return Penalty("new ip") if route == "sticky" and not case.bound else _strike(case)
-    if case.usable <= 1:
-        return None
     if kind == "certificate":
-        return Penalty("rest") if case.state.forgeries < FALSE_CERTIFICATES else None
+        return Penalty("rest") if case.usable > 1 and case.state.forgeries < FALSE_CERTIFICATES else None
+    if case.is_last_exit:
+        return None
     if kind in ("gateway", "vendor") and not case.working and case.health.proven:
         return Penalty("rest" if route == "proxy" else "new ip")
     # One URL that always fails must not rest a proxy by itself.

@@ -71,6 +71,11 @@ class Case(Setback, frozen=True, kw_only=True):
         return bool(self.cooldown and self.cooldown.kind == "ban" and self.cooldown.until > self.now)
 
     @property
+    def is_last_exit(self) -> bool:
+        """No other exit is left, and nothing shows that this one is broken: it works, or none ever has."""
+        return self.usable <= 1 and (self.working or self.route != "proxy" or not self.health.proven)
+
+    @property
     def leaves_tier(self) -> bool:
         """A refusal moves a request up to its next tier at once, unless the site is refusing everyone."""
         return bool(self.tier) and self.kind in (*REFUSALS, "limit") and not self.health.paused

@@ -114,7 +114,7 @@ def _retry(case: Case, state: RetryState, probe_served: bool | None) -> Again | 
 
 
 def _is_probably_the_proxy(case: Case) -> bool:
-    if case.usable <= 1 or not case.harmless or (case.kind == "network" and (case.working or not case.health.proven)):
+    if case.is_last_exit or not case.harmless or (case.kind == "network" and (case.working or not case.health.proven)):
         return False
     return case.state.faults < (1 if case.working else _FREE_FAULTS)
 
