@@ -18,8 +18,12 @@ class LearntBlocks:
         return bool(self._table.get(self._site))
 
     def __contains__(self, shape: Shape) -> bool:
+        return self.witnessed(shape) > 1
+
+    def witnessed(self, shape: Shape) -> int:
+        """How many URLs have shown this kind of page to be a block, up to two."""
         blocks, now = self._table.get(self._site) or (), self._clock.now()
-        return any(len(urls) > 1 and until > now and alike(Shape(*kind), shape) for kind, urls, until in blocks)
+        return max((len(urls) for kind, urls, until in blocks if until > now and alike(Shape(*kind), shape)), default=0)
 
     def add(self, shape: Shape, url: str) -> None:
         """One exit got a page of this shape for `url`, and another got the real one."""

@@ -231,6 +231,20 @@ class SiteLooks:
         ideal = fresh or (trust is Trust.TYPICAL and heard and all(seen.doubt for _, seen in recent))
         return best, Trust.WORKING if fresh else trust, ideal
 
+    def may_be_newly_blocked(self, page: Page) -> bool | None:
+        """Whether a witness's block may have begun with this very page. None if it takes the exit's next to tell.
+
+        A site that allows each IP so many requests blocks several exits at about the same time.
+        """
+        if not (self.has_learnt and page.thin and self.is_doubtful(page)) or self.is_ordinary_miss(page):
+            return False
+        if self._blocks.witnessed(page.shape):
+            return True
+        seen = self._exits.get(page.exit)
+        if seen and seen.url == page.response.request.url:
+            return None
+        return bool(seen and seen.doubt and alike(seen.doubt, page.shape))
+
     def winner(self, pages: list[Page]) -> Page | None:
         """Which of these fetches of one URL is the real page; None if it takes another to tell."""
         first, latest = pages[0], pages[-1]

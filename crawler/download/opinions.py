@@ -170,12 +170,22 @@ class SecondOpinions:
                 tried.add(exit)
                 if page := await fetch(exit):
                     looks.see(page, trust if page.exit.id == exit else Trust.NONE)
+                    if page.trust > Trust.NONE and page.agrees(first) and await self._is_newly_blocked(looks, page):
+                        page.trust = Trust.NONE
                     pages.append(page)
         finally:
             self._held -= 1
             looks.asking.pop(first, None)
             ended.set()
         return pages, len(tried)
+
+    async def _is_newly_blocked(self, looks: SiteLooks, page: Page) -> bool:
+        deadline = monotonic() + _PATIENCE
+        while (blocked := looks.may_be_newly_blocked(page)) is None:
+            if monotonic() > deadline or not self._hedger.is_fetching(page.lease.site):
+                return False
+            await asyncio.sleep(_POLL)
+        return blocked
 
     async def _fetch(self, download: Download, first: Page, exit: str, make_chain: MakeChain) -> Page | None:
         """The URL through one more exit; None if that gave no page."""

@@ -45,13 +45,17 @@ class Recovery:
             return step
         if lease.exit and has_next_tier(download, self._hooks):
             setback = replace(setback, tier=lease.need.tier or "")
+        was_paused = self._breaker.of(lease.site).paused
         pauses = policy.blame(download, chain, setback)
         case = policy.case(download, chain, setback)
         if pauses:
             probe_served = await self._probe_site(download, lease, case)
         elif requests.needs_probe(case):
             probe_served = await self._probe_exit(download, lease, case)
-        download.state, step = requests.next_step(policy.case(download, chain, setback), probe_served)
+        latest = policy.case(download, chain, setback)
+        if was_paused:  # The failure belongs to the outage, even if that has ended since.
+            latest = replace(latest, health=case.health)
+        download.state, step = requests.next_step(latest, probe_served)
         if isinstance(step, Fail):
             policy.pardon(lease.site, download.state)
         elif isinstance(step, SessionLost) and lease.exit and case.kind in REFUSALS:
