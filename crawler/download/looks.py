@@ -19,8 +19,8 @@ from crawler.download.blocks import LearntBlocks
 from crawler.download.chain import Chain
 from crawler.web import Response
 
-_LEAD = 5
-"""Votes by which a page must lead if exits disagree, or if it has as little content as a block page."""
+_LEAD, _CONTESTED_LEAD = 5, 12
+"""The votes that a page needs if it has as little content as a block page, and its lead if exits disagree."""
 _MARGIN = 5
 """So many more exits must have got one kind of page than any other, for that to be the usual kind."""
 _NEARLY_ALL = 0.75
@@ -126,8 +126,8 @@ class SiteLooks:
         digest = None if page.vouched else page.digest
         if last and last.url != url:
             page.repeated = digest is not None and (digest == last.digest or page.checksum == last.checksum)
-        if last and not (page.exit.proxy.rotating or self._is_stuck(page)):
-            page.trust = trust
+        if last and trust > Trust.NONE and not (page.exit.proxy.rotating or self._is_stuck(page)):
+            page.trust = Trust.NONE if self._is_in_a_rut(last, page) else trust
         if page.vouched and not (self.has_learnt and self.pages % _SKETCH_EVERY):
             self._known.add(page.shape)
         self.pages += 1
@@ -139,6 +139,13 @@ class SiteLooks:
 
     def _is_stuck(self, page: Page) -> bool:
         return page.repeated and page.digest not in self._common
+
+    def _is_in_a_rut(self, last: _Seen, page: Page) -> bool:
+        """Whether its exit keeps getting a thin kind of page that others do not, and so is no witness to that kind."""
+        if not (last.doubt and page.thin and alike(last.doubt, page.shape)) or self.is_ordinary_miss(page):
+            return False
+        usual, contested = self._census()
+        return not alike(usual, page.shape) if usual else contested or self.has_learnt
 
     def _trust(self, seen: _Seen) -> Trust:
         if seen.repeated or not seen.doubt:
@@ -263,7 +270,7 @@ class SiteLooks:
         if (not latest.thin and group == pages) or self.is_ordinary_miss(latest):
             return group[0]
         lead = sum(page.trust if page in group else -page.trust for page in pages)
-        return group[0] if lead >= _LEAD else None
+        return group[0] if lead >= (_LEAD if group == pages else _CONTESTED_LEAD) else None
 
     def is_block(self, page: Page) -> bool:
         return not page.vouched and page.shape in self._blocks and page.shape not in self._known

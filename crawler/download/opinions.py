@@ -170,7 +170,7 @@ class SecondOpinions:
                 tried.add(exit)
                 if page := await fetch(exit):
                     looks.see(page, trust if page.exit.id == exit else Trust.NONE)
-                    if page.trust > Trust.NONE and page.agrees(first) and await self._is_newly_blocked(looks, page):
+                    if page.trust > Trust.NONE and await self._is_newly_blocked(looks, page):
                         page.trust = Trust.NONE
                     pages.append(page)
         finally:

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from crawler.sandbox import Fault, Reply, Sandbox, Shop, answers
+from tests.noisy.mixed import queue_notice
 from tests.support.crawls import every
 from tests.support.runs import wait_until
 
@@ -64,6 +65,16 @@ def test_blocks_that_begin_in_mid_run_are_not_taken_for_pages(simulated, seed):
         run.wait(status=0)
     assert titles(simulated) == real_titles(150)
     assert len(simulated.quarantined()) == 6
+
+
+@pytest.mark.parametrize("quota", [1, 2, 3, 5])
+@pytest.mark.parametrize("exits", [6, 12])
+def test_exits_that_use_up_their_quota_together_do_not_vouch_for_each_other(simulated, quota, exits):
+    with Sandbox(Shop(80), proxies=exits) as sandbox:
+        notice, blocked = queue_notice(), sandbox.exits[: exits // 3]
+        sandbox.shop.faults += [Fault(notice, ips=[ip], paths="(?!/robots).*", after=quota) for ip in blocked]
+        simulated.run("Products", sandbox, count=80, settings=PACED)
+    assert titles(simulated) == real_titles(80)
 
 
 @pytest.mark.parametrize("outage", [answers.RESET, answers.SERVER_ERROR])
