@@ -231,6 +231,7 @@ class Chain:
             cookies=list(self.jar or ()),
             may_open=lambda url: self._may_open(hop.replace(url=url)),
             is_refusal=lambda page: sender.looks_refused(page, hop),
+            on_busy=self._note_browser_work,
             screenshot=b"" if hooks.takes_screenshots else None,
         )
         await self._await_permission(hop)
@@ -243,6 +244,10 @@ class Chain:
         self.jar = CookieJar() if self.jar is None else self.jar
         self.jar.reset(visit.cookies)
         return page
+
+    def _note_browser_work(self, busy: bool) -> None:
+        assert self.lease
+        (self._sender.in_browser.add if busy else self._sender.in_browser.discard)(self.lease)
 
     def _wait_for_tab(self) -> None:
         self.release(good=True)

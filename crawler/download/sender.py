@@ -49,6 +49,8 @@ class Sender:
         self.settings, self.hooks, self.stats = settings, hooks, stats
         self.cache = HttpCache(settings) if settings.cache.enabled and not hooks.takes_screenshots else None
         self.render_choices = RenderChoices()
+        self.in_browser: set[Lease] = set()
+        """The leases of pages that the browser is at work on, and which so wait for no answer."""
         self.refreshes = Refreshes(settings.follow.meta_refresh)
         self._detector = Detector(settings.bans)
         self._transport = open_transport(settings)

@@ -52,7 +52,7 @@ class NodeGauge:
         report.starved = (self._starved - starved) / period
         report.at, report.attempts, report.good = self._broker.clock.now(), stats.attempts, stats.good
         report.active, report.waits = active, self._waits.of(working, no_exit)
-        report.unanswered = unanswered(working.broker)
+        report.unanswered = unanswered(working)
         report.memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         if leaving:
             report.state, report.active, report.rate, report.cpu = "left", 0, 0, 0

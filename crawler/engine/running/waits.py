@@ -49,12 +49,13 @@ class Waits:
         return waits
 
 
-def unanswered(broker: Broker) -> list[Unanswered]:
+def unanswered(downloader: Downloader) -> list[Unanswered]:
     """The sites that have had requests for some seconds, and have answered none in that time."""
-    now = broker.clock.now()
+    broker, now = downloader.broker, downloader.broker.clock.now()
     under_way: dict[str, list[tuple[int, WaitQueue]]] = {}
     for lease, queue in broker.held.items():
-        under_way.setdefault(lease.site, []).append((lease.sent or lease.due, queue))
+        if lease not in downloader.sender.in_browser:
+            under_way.setdefault(lease.site, []).append((lease.sent or lease.due, queue))
     found = []
     for site, requests in under_way.items():
         since = max(min(began for began, _ in requests), *(queue.answered for _, queue in requests))

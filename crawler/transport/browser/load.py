@@ -47,7 +47,7 @@ class PageLoad:
     ) -> None:
         self._tab, self._request, self._trip, self._visit, self._settings = tab, request, trip, visit, settings
         self._route = Route(dialer, proxy, trip, self._may_be_private, settings.limits.body, self._end)
-        self.navigation = Navigation(tab, request, trip, self._route, settings.limits, visit.may_open)
+        self.navigation = Navigation(tab, request, trip, self._route, settings.limits, visit)
         self._traffic = Traffic(request, settings.limits)
         self._reader = Reader(tab.cdp, self.navigation, self._traffic, visit, settings)
         self._cookies = CookieBridge(tab.cdp, request, visit.cookies)

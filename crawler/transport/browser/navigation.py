@@ -1,7 +1,6 @@
 """Stands between a tab and its documents: when the first may leave, what it carries, and where the page may go."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -13,6 +12,7 @@ from crawler.transport.base import FetchError, Trip
 from crawler.transport.browser.documents import kind_of
 from crawler.transport.browser.relay import Route
 from crawler.transport.browser.tab import Tab
+from crawler.transport.browser.visit import Visit
 from crawler.web import Request, Response, origin_of
 
 Event = dict[str, Any]
@@ -36,7 +36,7 @@ class Navigation:
         trip: Trip,
         route: Route,
         limits: LimitSettings,
-        may_open: Callable[[str], bool],
+        visit: Visit,
     ) -> None:
         self.head: Response | None = None
         """The status and headers of the document on show."""
@@ -51,7 +51,7 @@ class Navigation:
         self.origins: set[str] = set()
         """Those of every frame, which may have stored something."""
         self._tab, self._request, self._trip, self._route = tab, request, trip, route
-        self._limits, self._may_open = limits, may_open
+        self._limits, self._visit = limits, visit
         self._moves = 0
         self._origin = origin_of(request.url)
         unsent = _THE_BROWSERS_OWN | _THE_TABS_OWN
@@ -92,6 +92,7 @@ class Navigation:
         self.under_way = True
         await self._trip.clear()
         self.left_at = monotonic()
+        self._visit.on_busy(False)
         # The page itself is never taken from the tab's cache.
         headers = {"Cache-Control": "max-age=0", **self._headers}
         body = {"postData": b64encode(request.body).decode()} if request.body else {}
@@ -107,7 +108,7 @@ class Navigation:
             raise FetchError(f"the page went to a URL longer than limits.url ({limits.url} characters)", "request")
         # A form cannot be handed back, nor can a page in the spider's hands.
         stays = self.steered or event["request"]["method"] != "GET" or origin_of(url) == self._origin
-        if stays and self._may_open(url):
+        if stays and self._visit.may_open(url):
             await self._send(event)
             return None
         location = url + event["request"].get("urlFragment", "")
@@ -131,6 +132,7 @@ class Navigation:
         if kind == "page":
             self.head, self.under_way = head, False
             self.documents += 1
+            self._visit.on_busy(True)
         self.tried_download |= kind == "download"
         await (self._go_on(event) if kind in ("page", "redirect") else self._stop(event))
         return None

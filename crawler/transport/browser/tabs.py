@@ -36,10 +36,15 @@ class Tabs:
         self._start_error = ""
         self._chores: set[asyncio.Task[None]] = set()
 
+    @property
+    def ready(self) -> bool:
+        """Whether the next page needs no browser to be started."""
+        return bool(self._browsers) and self._takes_pages(self._browsers[-1])
+
     async def running(self, user_agent: str) -> Chromium:
         """The browser for the next page, started if need be. Raises NoBrowser."""
         async with self._starting:
-            if not (self._browsers and self._takes_pages(self._browsers[-1]) and await self._browsers[-1].check()):
+            if not (self.ready and await self._browsers[-1].check()):
                 while self._idle:
                     await self._idle.pop().close()
                 await self._close_unused()

@@ -34,7 +34,11 @@ class Seat:
 
     async def exchange(self, request: Request, proxy: Proxy | None, trip: Trip) -> Response:
         split_url(request.url, self._limits.url, trip.allow_private)  # It raises for a URL that may not be fetched.
-        return await self._tabs.render(request, proxy, trip, self._visit)
+        self._visit.on_busy(True)
+        try:
+            return await self._tabs.render(request, proxy, trip, self._visit)
+        finally:
+            self._visit.on_busy(False)
 
     async def close(self) -> None:
         if self._free:
@@ -59,7 +63,7 @@ class BrowserTransport:
             from crawler.transport.browser.tabs import Tabs
 
             self._tabs = Tabs(self._settings, executable)
-        if on_wait and self._free.locked():
+        if on_wait and (self._free.locked() or not self._tabs.ready):
             on_wait()
         await self._free.acquire()
         seat = Seat(self._tabs, self._settings, self._free, visit)

@@ -18,5 +18,7 @@ class Visit:
     """Whether the page may go on to a URL by itself. If not, the caller gets a redirect to it."""
     is_refusal: Callable[[Response], bool] = lambda page: detect_ban(page) is not None
     """A refusal is not waited on for long, and `on_page` never gets one."""
+    on_busy: Callable[[bool], None] = lambda busy: None
+    """Told whether the time now goes to the browser's own work, and not to waiting for the site's answer."""
     screenshot: bytes | None = None
     """Set it to b"" to have it replaced by a PNG of the page."""
