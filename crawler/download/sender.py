@@ -17,6 +17,7 @@ from crawler.reports.stats import Stats
 from crawler.settings import Settings
 from crawler.transport import FetchError, HttpCache, PacedTransport, open_transport
 from crawler.web import CookieJar, Request, Response
+from crawler.web.fingerprints import script_route
 
 if TYPE_CHECKING:
     from crawler.transport.browser import BrowserTransport
@@ -107,7 +108,8 @@ class Sender:
 
     def adopt(self, response: Response, request: Request) -> Response:
         """Make a response the answer to the caller's own request, under the limits in force."""
-        response.request, response.url = request, response.url.partition("#")[0]
+        route = script_route(response.url) if response.rendered else ""
+        response.request, response.url = request, response.url.partition("#")[0] + route
         response.max_nesting = self.settings.limits.nesting
         return response
 

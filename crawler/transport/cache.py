@@ -12,6 +12,7 @@ from msgspec import DecodeError, Struct, msgpack
 from crawler.base.errors import CrawlerError
 from crawler.settings.schema import Settings
 from crawler.web import Request, Response
+from crawler.web.fingerprints import script_route
 
 
 class _Entry(Struct, array_like=True):
@@ -64,7 +65,7 @@ class HttpCache:
         # Not the fingerprint: requests that share a `dedupe_key` may still be for different pages.
         identity = (
             request.method,
-            request.url.partition("#")[0],
+            request.url.partition("#")[0] + (script_route(request.url) if request.render else ""),
             request.body,
             request.session,
             request.country,

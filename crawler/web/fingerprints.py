@@ -20,10 +20,17 @@ def fingerprint(request: Request) -> bytes:
     if request.dedupe_key is not None:
         return digest(f"\0{request.dedupe_key}".encode(errors="surrogatepass"))
     session, country = request.session or "", request.country or ""
-    head = f"{request.method} {canonical_url(request.url)} {len(session)} {len(country)} {session}{country}"
+    url = canonical_url(request.url) + (script_route(request.url) if request.render else "")
+    head = f"{request.method} {url} {len(session)} {len(country)} {session}{country}"
     if request.render is True:
         head = f"\1{head}"
     return digest(head.encode(errors="surrogatepass") + request.body)
+
+
+def script_route(url: str) -> str:
+    """A fragment that begins with `#/` or `#!`, by which a page's scripts choose what to show. Otherwise nothing."""
+    fragment = url.partition("#")[2]
+    return f"#{fragment}" if fragment.startswith(("/", "!")) else ""
 
 
 def digest(data: bytes) -> bytes:

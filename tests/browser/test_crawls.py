@@ -23,6 +23,14 @@ async def test_auto_renders_only_the_callback_that_needs_it_and_soon_stops_payin
     assert summary.bans == {}
 
 
+async def test_each_route_of_a_single_page_shop_is_a_page(crawl):
+    app = Reply("<body><script>document.body.innerHTML = `<p class=price>${location.hash}</p>`</script>")
+    with Sandbox(Shop(latency=0, handler=lambda visit: app), proxies=1) as sandbox:
+        urls = [sandbox.url + fragment for fragment in ("", "#!item/1", "#/item/2", "#top")]
+        items, _ = await crawl(Mixed, sandbox, {"cache.enabled": True, "engine.concurrency": 1}, urls=urls)
+    assert sorted(item["url"] for item in items) == urls[:3]
+
+
 async def test_cookies_pass_both_ways_and_stay_in_their_session(crawl):
     with Sandbox(Shop(session_steps=3, handler=Scripts()), proxies=2) as sandbox:
         await crawl(Member, sandbox, url=sandbox.url)
