@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from crawler.bans.shells import is_script_shell, lacks_content
+from crawler.bans import detect_ban
+from crawler.bans.shells import is_mostly_script, lacks_content
 from crawler.base.bounded import keep_latest
 from crawler.web import Request, Response
 
@@ -16,14 +17,20 @@ _MOST_KINDS = 10_000
 def needs_browser(plain: Response, refusal_statuses: tuple[int, ...]) -> bool:
     """Whether the plain answer to an `auto` request is only the beginning of a page.
 
-    A shell may come with the status of a refusal. An answer that tells us to slow down is always taken at its word.
+    A shell may come as a refusal, with a line such as "Checking your browser". An answer that tells us to slow down
+    is always taken at its word.
     """
     request, status = plain.request, plain.status
     if request.method != "GET" or not plain.is_html or status in (204, 205, 429) or "Retry-After" in plain.headers:
         return False
     if status < 300:
-        return request.expect == "json" or lacks_content(plain, request.expect)
-    return status in refusal_statuses and is_script_shell(plain)
+        return request.expect == "json" or lacks_content(plain, request.expect) or _checks_the_browser(plain)
+    return status in refusal_statuses and is_mostly_script(plain)
+
+
+def _checks_the_browser(page: Response) -> bool:
+    verdict = is_mostly_script(page) and detect_ban(page)
+    return bool(verdict and verdict.rule == "browser-check")
 
 
 @dataclass(slots=True)
