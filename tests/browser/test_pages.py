@@ -1,5 +1,6 @@
 """What the browser makes of a page, and what the page can reach."""
 
+import asyncio
 import gc
 import socket
 import weakref
@@ -70,6 +71,27 @@ async def test_what_is_no_page_comes_as_it_was_sent(bench):
     echo = (await bench.get("/echo", json={"чай": 1})).json()
     assert (echo["method"], echo["headers"]["content-type"]) == ("POST", "application/json")
     assert echo["body"] == '{"\\u0447\\u0430\\u0439":1}'
+
+
+async def test_a_window_that_a_click_opens_loads_through_the_pages_exit(bench):
+    async def sign_in(page):
+        async with page.expect_popup() as opening:
+            await page.click("a")
+        await (await opening.value).wait_for_selector("#done")
+
+    other = bench.sandbox.url.replace("shop.test", "other.test")
+    bench.pages |= {"/opener": f"<a target=_blank href={other}window>Sign in</a>", "/window": script("")}
+    await bench.get("/opener", on_page=sign_in, expect="a")
+    assert {(visit.path, visit.ip) for visit in bench.visits} == {
+        (path, bench.sandbox.exits[0]) for path in ("/opener", "/window")
+    }
+
+
+@pytest.mark.parametrize("code", ["stop()", "location = 'shop-app://open'"])
+async def test_a_page_that_breaks_off_its_own_parsing_is_read(bench, code):
+    bench.pages["/abrupt"] = script(code)
+    with bench.setting("engine.timeout", 3600):
+        assert (await asyncio.wait_for(bench.get("/abrupt", expect="#done"), 30)).css("#done")
 
 
 async def test_a_page_moves_on_only_where_it_may(bench):

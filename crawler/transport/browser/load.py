@@ -80,7 +80,9 @@ class PageLoad:
         page, traffic = self._tab.page, self._traffic
         listeners: list[tuple[Any, str, Callable[[Any], object]]] = [
             (self._tab.cdp, "Fetch.requestPaused", lambda event: self._start(self._paused(event))),
-            (page, "request", self._requested),
+            (page, "request", traffic.began),
+            # The context also hears of the windows that `on_page` opens.
+            (self._tab.context, "request", lambda request: self._route.announce(request.url)),
             (page, "websocket", lambda socket: self._route.announce(socket.url)),
             (page, "response", traffic.answered),
             (page, "requestfinished", lambda request: self._start(traffic.finished(request))),
@@ -161,10 +163,6 @@ class PageLoad:
             self._end(response)
         elif self.navigation.documents != shown:
             self._traffic.forget_pending(before=arrived)
-
-    def _requested(self, request: BrowserRequest) -> None:
-        self._route.announce(request.url)
-        self._traffic.began(request)
 
     def _request_failed(self, request: BrowserRequest) -> None:
         self._traffic.ended(request)

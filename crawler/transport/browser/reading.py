@@ -68,7 +68,7 @@ class Reader:
         while True:
             await self._next_change()
             navigation, now = self._navigation, monotonic()
-            if not (navigation.head and (self._parsed == navigation.documents or self.out_of_time)):
+            if not (navigation.head and (self.out_of_time or await self._is_parsed())):
                 continue
             if selector and await self._evaluate(_HAS % json.dumps(_OUR_PSEUDO_ELEMENTS.sub("", selector))):
                 found_at = found_at or now
@@ -81,6 +81,12 @@ class Reader:
                 read_at = now
                 if (page := await self._read()) and (self.out_of_time or self._is_final(page, selector, patient)):
                     return page
+
+    async def _is_parsed(self) -> bool:
+        """A page that breaks off its own parsing, as by opening an app's link, sends no event."""
+        if self._parsed == self._navigation.documents:
+            return True
+        return self._traffic.idle >= _QUIET and await self._evaluate("document.readyState") == "complete"
 
     def _is_final(self, page: Response, selector: str | None, patient: bool) -> bool:
         """Of a page that is quiet, or has been restless for all of `browser.wait`."""
