@@ -61,6 +61,8 @@ class Chain:
 
     builtin_rules_only = False
     """True for a page that is not the caller's, which the caller's own ban rules would misjudge."""
+    follows_redirects = True
+    """False for a caller that takes redirects and refreshes as they come, wherever they lead."""
     may_be_cut_short = False
     """Whether a first contact that is not answered soon is given up, and postponed."""
 
@@ -122,7 +124,7 @@ class Chain:
             refresh = self._refreshed(hop, response)
             if not response.rendered:
                 self._keep_cookies(response, leads_on=300 <= response.status < 400 or bool(refresh))
-            if response.status >= 300 and self._is_wanted(response):
+            if not self.follows_redirects or (response.status >= 300 and self._is_wanted(response)):
                 return response
             try:
                 following = refresh or redirected(hop, response)
@@ -175,7 +177,8 @@ class Chain:
                 cache.put(response.request, response)
 
     def _refreshed(self, hop: Request, response: Response) -> Request | None:
-        return None if self.builtin_rules_only else self._sender.refreshes.next_hop(hop, response)
+        applies = self.follows_redirects and not self.builtin_rules_only
+        return self._sender.refreshes.next_hop(hop, response) if applies else None
 
     def _is_wanted(self, response: Response) -> bool:
         """Whether the caller handles this status itself."""

@@ -35,9 +35,7 @@ class DownloadChain(Chain):
     ) -> None:
         super().__init__(broker, sender, need, download.session.jar if download.session else None, contacts)
         self._download, self._robots, self._breaker, self._record = download, robots, breaker, record
-
-    def follows(self, hop: Request) -> bool:
-        return self._download.follow_redirects
+        self.follows_redirects = download.follow_redirects
 
     def on_wait(self) -> None:
         self._download.listener.stall()

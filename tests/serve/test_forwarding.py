@@ -7,6 +7,7 @@ import os
 import ssl
 
 import pytest
+from structlog.testing import capture_logs
 
 from crawler.sandbox import Fault, Reply, Sandbox, Shop, answers
 from crawler.transport.verbatim import LONG_BODY
@@ -49,6 +50,18 @@ async def test_the_client_gets_the_sites_own_bytes_redirects_and_errors(start):
     assert [got[name].body for name in ("packed", "part", "broken")] == [packed, packed[:20], b"oops"]
     assert got["packed"].headers.getall("Set-Cookie") == ["a=1", "b=2"]
     assert not any(answer.error for answer in got.values())
+
+
+async def test_a_redirect_is_the_clients_wherever_it_leads(start):
+    pages = {
+        "/app": Reply.redirect("shop-app://signed-in?code=1"),
+        "/stub": Reply('<meta http-equiv=refresh content="0; url=/product/1">'),
+    }
+    with Sandbox(shop_with(pages), proxies=1) as sandbox, capture_logs() as logs:
+        client = await start(sandbox)
+        app, stub = [await client.ask(sandbox.url + name) for name in ("app", "stub")]
+    assert (app.status, app.headers.get("Location"), stub.status) == (302, "shop-app://signed-in?code=1", 200)
+    assert "follow.meta_refresh" not in str(logs)
 
 
 async def test_a_redirect_to_the_login_page_is_passed_on_unless_other_exits_get_the_page(start):
