@@ -9,23 +9,22 @@ from typing import Any
 
 from crawler.base.errors import OutputError
 from crawler.history.database import DEFAULT_NAME, Database, Row
-from crawler.outputs.sidecar import Sidecar, reporting
+from crawler.outputs.sidecar import reporting
+from crawler.outputs.sqlite_file import SqliteFile
 
 _BUSY_SECONDS = 30
 _CACHE_KB = 16 * 1024
 
 
-class SqliteDatabase(Database):
-    """A history in a file. The sidecar holds its lock."""
+class SqliteDatabase(SqliteFile, Database):
+    """A history in a file."""
 
     file: Path
 
     def __init__(self, path: str, state_dir: Path, name: str, writing: bool) -> None:
-        self.label = os.path.normpath(path) + ("" if name == DEFAULT_NAME else f"?table={name}")
+        super().__init__(path, state_dir, os.path.normpath(path) + ("" if name == DEFAULT_NAME else f"?table={name}"))
         self.name, self._writing = name, writing
-        self._sidecar = Sidecar(path, state_dir)
         self.file = self._sidecar.file
-        self._connection: sqlite3.Connection | None = None
         if writing:
             with reporting(self.label):
                 self._sidecar.check()
@@ -44,20 +43,6 @@ class SqliteDatabase(Database):
             connection.execute("BEGIN IMMEDIATE")
             yield
 
-    def lock(self) -> bool:
-        with reporting(self.label):
-            return self._sidecar.lock()
-
-    def unlock(self) -> None:
-        # Not kept open: rows written to a file that the user has since deleted would be lost.
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
-        self._sidecar.unlock()
-
-    def close(self) -> None:
-        self.unlock()
-
     def _has_table(self, name: str) -> bool:
         return self.file.exists() and bool(self.rows("SELECT 1 FROM pragma_table_info(?)", name))
 
@@ -66,10 +51,7 @@ class SqliteDatabase(Database):
         try:
             if self._connection is None:
                 # A reader too may have to write: it rolls back what a killed writer left half done.
-                uri = f"{self.file.as_uri()}?mode={'rwc' if self._writing else 'rw'}"
-                self._connection = sqlite3.connect(
-                    uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-                )
+                self._connection = self._connect(_BUSY_SECONDS, "rwc" if self._writing else "rw")
                 self._connection.execute(f"PRAGMA cache_size = -{_CACHE_KB}")
             yield self._connection
         except sqlite3.Error as error:

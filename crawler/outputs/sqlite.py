@@ -19,19 +19,19 @@ from crawler.outputs.fields import (
     text_of,
 )
 from crawler.outputs.record import Record, RecordedOutput
-from crawler.outputs.sidecar import Sidecar, reporting
+from crawler.outputs.sidecar import reporting
+from crawler.outputs.sqlite_file import SqliteFile
 
 _BUSY_SECONDS = 5
 
 
-class SqliteOutput(RecordedOutput):
+class SqliteOutput(SqliteFile, RecordedOutput):
     """An SQLite table as an output. Its record is committed with the items; the sidecar only holds the lock."""
 
     def __init__(self, target: str, state_dir: Path, table: str = DEFAULT_TABLE) -> None:
-        self.label = os.path.normpath(target) + ("" if table == DEFAULT_TABLE else f"?table={table}")
-        self._sidecar = Sidecar(target, state_dir)
+        label = os.path.normpath(target) + ("" if table == DEFAULT_TABLE else f"?table={table}")
+        super().__init__(target, state_dir, label)
         self._table = table
-        self._connection: sqlite3.Connection | None = None
 
     def check(self, append: bool) -> None:
         with reporting(self.label, sqlite3.Error):
@@ -39,22 +39,8 @@ class SqliteOutput(RecordedOutput):
             if self._table.lower().startswith(("sqlite_", RECORDS_TABLE)):
                 raise sqlite3.DataError(f"the table name {self._table} is reserved")
             if self._sidecar.file.exists():
-                with closing(self._connect()) as connection:
+                with closing(self._connect(_BUSY_SECONDS)) as connection:
                     connection.execute("PRAGMA schema_version")
-
-    def lock(self) -> bool:
-        with reporting(self.label):
-            return self._sidecar.lock()
-
-    def unlock(self) -> None:
-        # Not kept open: rows written to a file that the user has since deleted would be lost.
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
-        self._sidecar.unlock()
-
-    def close(self) -> None:
-        self.unlock()
 
     def write(self, job: str, batch: int, items: list[bytes]) -> None:
         with self._transaction() as database:
@@ -85,16 +71,11 @@ class SqliteOutput(RecordedOutput):
             record.last = None
             self._save(record)
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self._sidecar.file, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         with reporting(self.label, sqlite3.Error):
             if self._connection is None:
-                self._connection = self._connect()
-                # On macOS a plain fsync leaves the data in the drive's cache.
-                self._connection.execute("PRAGMA fullfsync=ON")
+                self._connection = self._connect(_BUSY_SECONDS)
             self._connection.execute(
                 f"CREATE TABLE IF NOT EXISTS {RECORDS_TABLE} "
                 "(target TEXT PRIMARY KEY COLLATE NOCASE, record TEXT NOT NULL)"

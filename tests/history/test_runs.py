@@ -196,3 +196,8 @@ def test_a_newer_format_is_refused_and_left_alone():
 def test_a_history_that_cannot_work_is_refused(runs, words):
     with pytest.raises(UsageError, match=words), runs.locked():
         pass
+
+
+def test_a_sync_of_a_file_history_reaches_the_disk_on_macos_too():
+    with Runs("prices.db").locked() as output:
+        assert output._database.value("PRAGMA fullfsync") == 1
