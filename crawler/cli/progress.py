@@ -65,7 +65,7 @@ def print_summary(summary: Summary, plan: Plan, flags: Sequence[str], *, as_json
 
 def _describe(summary: Summary, plan: Plan, flags: Sequence[str]) -> str:
     reason = f" ({summary.reason})" if summary.reason else ""
-    pages = [counted(summary.pages, "page"), f"{summary.failed:,} failed"]
+    pages = [f"{summary.pages:,}", f"{summary.failed:,} failed"]
     pages += [
         f"{count:,} {what}" for count, what in ((summary.missing, "not found"), (summary.pending, "left")) if count
     ]

@@ -162,6 +162,7 @@ def test_the_debug_log_tells_each_step_and_the_summarys_commands_work(cli, url):
         r"Redirected .*to=\S+/product/1",
         r"Retrying .*reason='status 500'",
         r"Dropped an item .*reason='the first'",
+        r"pages +\d+, \d+ failed",
         r"dropped +1 × the first",
         r"seen: 2",
     ):
