@@ -10,6 +10,7 @@ from hashlib import blake2b
 from msgspec import Raw, json, msgpack
 
 from crawler.base.errors import OutputError
+from crawler.base.tracebacks import describe_error
 from crawler.history.database import Database
 from crawler.history.records import Run, Watch
 from crawler.history.values import decode, encode, is_compared
@@ -75,7 +76,7 @@ def _key_of(watch: Watch, item: bytes, fields: dict[str, Raw]) -> bytes:
             return (encode(watch.key(decode(item))) or "").encode()
         except Exception as error:
             raise OutputError(
-                f"The item_key of {watch.spider} failed on a stored item: {type(error).__name__}: {error}."
+                f"The item_key of {watch.spider} failed on a stored item: {describe_error(error)}."
                 " A history gives it the item's fields as they are in JSON; use only those, or name them in item_key."
             ) from None
     parts = [fields.get(name, _NULL) for name in watch.key]

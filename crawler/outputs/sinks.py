@@ -14,6 +14,7 @@ from msgspec import json
 
 from crawler.base.errors import OutputError, UsageError
 from crawler.base.logs import redact_url, scrub
+from crawler.base.tracebacks import describe_error
 from crawler.outputs.record import Record, RecordedOutput
 from crawler.outputs.sidecar import Sidecar, reporting
 
@@ -130,4 +131,4 @@ class SinkOutput(RecordedOutput):
         try:
             yield
         except Exception as error:
-            raise OutputError(scrub(f"Cannot write to {self.label}: {type(error).__name__}: {error}.")) from error
+            raise OutputError(scrub(f"Cannot write to {self.label}: {describe_error(error)}.")) from error

@@ -36,7 +36,7 @@ def calls(monkeypatch):
 
 @pytest.mark.parametrize("target", ["prices.XML", "queue://ann:hunter22@host/prices"])
 def test_a_batch_comes_again_until_it_is_written_and_then_never(calls, target):
-    with pytest.raises(OutputError, match="ConnectionError: no answer") as caught:
+    with pytest.raises(OutputError, match=r"ConnectionError: no answer.*test_sinks.py:\d+") as caught:
         deliver(target, 1, b'{"price":19.90}')
     assert "hunter22" not in str(caught.value)
     deliver(target, 1, b'{"price":19.90}')

@@ -112,7 +112,7 @@ async def test_a_hook_that_raises_fails_the_run_but_not_the_next(watch):
             raise ValueError(summary.job[-1])
 
     for number in "12":
-        with pytest.raises(CrawlerError, match=f"finished failed: ValueError: {number}"):
+        with pytest.raises(CrawlerError, match=rf"finished failed: ValueError: {number} \(.*test_endings.py:\d+\)"):
             await watch(spider=Failing)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 
 from crawler.base.errors import CrawlerError
 from crawler.base.logs import get_logger, scrub
+from crawler.base.tracebacks import describe_error
 from crawler.base.words import counted, some
 from crawler.engine.ending.hook import finished_hook
 from crawler.engine.ending.messenger import MessageNote, Messenger
@@ -102,7 +103,7 @@ class Ending:
         error = await self._call_hook(summary)
         await self._settle(self._duties)
         if error:
-            raise CrawlerError(scrub(f"The spider's finished failed: {type(error).__name__}: {error}")) from error
+            raise CrawlerError(scrub(f"The spider's finished failed: {describe_error(error)}")) from error
         return summary
 
     def _warn_of_unknown_fields(self, state: JobState) -> None:
