@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `configure(parser)` and `async main(args, settings)`."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -66,6 +67,9 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Scraped text may hold any character, and items on stdout are UTF-8 in every locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     args = _parser(words).parse_args(words)
 
     from crawler.engine.running.loop import run_loop

@@ -58,3 +58,11 @@ def test_mistakes_are_named(simulated, prices):
     assert not Path("typo.db").exists()
     assert "not a database" in simulated.command("changes", "notes.db", status=2).stderr
     assert "such as 7d" in simulated.command("changes", "prices.db", "--since", "lately", status=2).stderr
+
+
+def test_scraped_text_is_printed_in_a_locale_that_lacks_its_letters(cli):
+    runs = Runs(cli.folder / "prices.db")
+    for price in ("1 ₽", "2 ₽"):
+        runs.run([{"id": 1, "price": price}])
+    done = cli.run("changes", "prices.db", "--json", env={"PYTHONIOENCODING": "latin-1"}, status=0)
+    assert done.json()[0]["new"] == "2 ₽"
