@@ -40,6 +40,11 @@ def tiles(template, count=4):
 TILE = '<li><a href="/products/p{n}"><img src="/{n}.jpg">Mug {n}</a> <span class="price">${n}.50</span>' + BUY + "</li>"
 
 
+@pytest.mark.parametrize(("currency", "price"), [("USD", "19.99"), ("GBP", "19.99"), ("CLP", "19990")])
+def test_three_digits_after_a_point_in_markup_are_read_by_the_currency(currency, price):
+    assert read("", ld(product(offers=offer("19.990", priceCurrency=currency)))).price == Decimal(price)
+
+
 def test_json_ld_gives_every_field_and_its_source():
     thing = product(
         sku="K-1", gtin13="4006381333931", brand={"name": "Acme &amp; Co"}, image=["/k.jpg"], offers=offer(19.9)

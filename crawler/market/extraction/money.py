@@ -9,6 +9,8 @@ _CODES = frozenset(
     RSD RUB SAR SEK SGD THB TND TRY TWD UAH USD UYU UZS VND XAF XOF ZAR""".split()  # noqa: SIM905
 )
 _WITH_THREE_DECIMALS = frozenset({"BHD", "JOD", "KWD", "OMR", "TND"})
+# Where these are spent, nobody parts thousands with a point.
+_WITH_DECIMAL_POINT = frozenset({"AUD", "CAD", "CHF", "GBP", "HKD", "INR", "MXN", "NZD", "SGD", "USD"})
 _SIGNS = {
     "AED": "د.إ", "AMD": "֏", "AUD": "A$ AU$", "AZN": "₼", "BDT": "৳", "BGN": "лв", "BRL": "R$", "BYN": "б.р бел.руб",
     "CAD": "C$ CA$ CDN$", "CHF": "Fr. SFr.", "CZK": "Kč", "EUR": "€ euro euros eur", "GBP": "£", "GEL": "₾",
@@ -91,6 +93,8 @@ def data_amount(value: object, currency: str | None = None) -> Decimal | None:
     found = NUMBER.search(text)
     if found is None or text.startswith("-") or "%" in text:
         return None
+    if currency in _WITH_DECIMAL_POINT and re.fullmatch(r"[0-9]+\.[0-9]{3}", text):
+        return _price(text)
     return written_amount(found[0], currency)
 
 
