@@ -103,14 +103,13 @@ class Products(Spider):
             yield from self.sitemaps(response, urls, shops)
             return
         suffixes = tuple(f".{shop}" for shop in shops)
-        urls = [
-            without_tracking(url) for url in urls if f".{shop_of(url)}".endswith(suffixes) and is_worth_fetching(url)
-        ]
-        if not urls:
-            yield from self.walk()
+        urls = [without_tracking(url) for url in urls if f".{shop_of(url)}".endswith(suffixes)]
+        urls = [url for url in urls if is_worth_fetching(url, in_sitemap=True)]
         likely = urls if lists_products(response.url) else [url for url in urls if looks_like_product(url)]
         # A sitemap of categories or articles is only a place to start following links from.
         meta = {} if 2 * len(likely) >= len(urls) else {"hops": 1}
+        if meta or not urls:
+            yield from self.walk()
         wanted = [url for url in urls if meta or re.search(self.match, url)]
         # One page stands for the sitemap. If that is no product, the sitemap may be out of date.
         likely = [url for url in likely if re.search(self.match, url)]

@@ -12,11 +12,14 @@ from crawler.web.fingerprints import digest
 # Pages that act for a customer, that never end, or that lead off the shop.
 _AVOIDED = re.compile(
     r"(?:^|/)(?:(?:my|shopping|add[-_]?to)?[-_]?(?:cart|basket|bag|wish[-_]?list|account)|checkout|order|customer|"
-    r"personal|(?:log|sign)[-_]?(?:in|out|up)|auth\w{0,10}|register|compare|product_compare|(?:catalog)?search|filters?|"
+    r"personal|(?:log|sign)[-_]?(?:in|out|up)|o?auth(?:ori[sz]\w+|enticat\w+)?|register|"
+    r"compare|product_compare|(?:catalog)?search|filter|"
     r"add|remove|buy|sendfriend|redirect|out|go|feed|wp-admin|wp-login|wp-json|cdn-cgi|warenkorb|kasse|panier|carrito|"
     r"carrello|koszyk|korzina)(?:\.\w{3,4})?(?:/|$)",
     re.IGNORECASE,
 )
+# Those of them that also name goods, or the pages that sell them.
+_AMBIGUOUS = re.compile(r"/(?:bag|basket|filter|feed|personal|buy|go|out)(?=/|$)", re.IGNORECASE)
 _FILE = re.compile(
     r"\.(?:jpe?g|png|gif|webp|avif|svg|ico|css|js|json|xml|rss|atom|txt|csv|pdf|docx?|xlsx?|zip|rar|gz|exe|mp[34]|webm)$",
     re.IGNORECASE,
@@ -26,16 +29,21 @@ _PRODUCT_PATH = re.compile(
     re.IGNORECASE,
 )
 _SCRIPT = re.compile(r"^/?$|\.(?:php|aspx?|jsp|cgi|cfm)$", re.IGNORECASE)
+_GENERIC_NAME = re.compile(
+    r"\w+(?:-\w+)?\.(?:php|aspx?|jsp|cgi|cfm)|(?:product|item|details?|view|show|list|index)(?:\.html?)?", re.IGNORECASE
+)
 _PAGED_PATH = re.compile(r"/page[-/]?\d+(?:\.html?)?/?$")
 _PAGING_TEXT = re.compile(r"\d{1,4}|[›»>→]+|next\b.{0,10}", re.IGNORECASE)
 
 # Parameters, by what their names say that they do.
 _TRACKING = re.compile(r"utm_.*|\w*clid|srsltid|_ga|_gl|mc_[ce]id|spm|ref_?|sid|\w*sess(?:ion)?_?id|oscsid|zenid", re.I)
+# On a shared path, a short value of these is a product's reference or a section's id.
+_OR_NAMING = re.compile(r"(?:ref|sid)=.{1,15}", re.I)
 _ACTING = re.compile(r"add[-_]?to[-_]?\w+|add|buy|remove\w*|delete|logout|login|_wpnonce|replytocom|currency", re.I)
 _ROUTING = re.compile(r"route|controller|main_page|dispatch|action|do|task", re.I)
 _PAGING = re.compile(r"p|pg|page|paged|pagen_\d|page_?(?:no|num|number)|start|offset", re.I)
 _NAMING = re.compile(
-    r"id|id_\w+|\w*(?:product|item|goods|element|section|cat|category)s?(?:_?id)?|pid|sku|c?path", re.I
+    r"id|id_\w+|\w*(?:product|item|goods|element|section|cate?|category)s?(?:_?(?:id|no))?|pid|sku|c?path", re.I
 )
 _VIEWING = re.compile(
     r"sort\w*|order\w*|dir|limit|per_?page|page_?size|mode|display|product_list_\w+|(?:set_|arr)?filter.*|facet.*|"
@@ -68,13 +76,20 @@ def looks_like_product(url: str) -> bool:
 def without_tracking(url: str) -> str:
     """A URL without its fragment, session id and campaign parameters, which change while the page does not."""
     path, pairs = _split(url)
-    return _joined(path, [pair for pair in pairs if not _TRACKING.fullmatch(_name(pair))])
+    naming = [pair for pair in pairs if _OR_NAMING.fullmatch(pair) and _is_shared(path)]
+    return _joined(path, [pair for pair in pairs if pair in naming or not _TRACKING.fullmatch(_name(pair))])
 
 
-def is_worth_fetching(url: str) -> bool:
+def is_named_by_query(url: str) -> bool:
+    """Whether a URL tells its page by a parameter, as `product.php?id=5` does."""
+    parts = urlsplit(_tidied(url))
+    return bool(parts.query) and (not parts.path.strip("/") or _is_shared(url))
+
+
+def is_worth_fetching(url: str, *, in_sitemap: bool = False) -> bool:
     """False for files, and for a URL that would act on a cart or an account."""
     path, pairs = _split(url)
-    path = urlsplit(path).path
+    path = _AMBIGUOUS.sub("", urlsplit(path).path) if in_sitemap else urlsplit(path).path
     routes = [unquote(pair.partition("=")[2]) for pair in pairs if _ROUTING.fullmatch(_name(pair))]
     acts = any(_ACTING.fullmatch(_name(pair)) for pair in pairs) or any(re.match("(?i)add|buy|del", r) for r in routes)
     # A product may well be called "bag" or "filter".
@@ -131,7 +146,14 @@ def _tidied(url: str) -> str:
     path, pairs = _split(without_tracking(url))
     kept = [pair for pair in pairs if not _VIEWING.fullmatch(_name(pair)) and pair.lower() != "page=1"]
     # Where the path names the product, the rest tells only how the customer came to it.
-    return _joined(path, [pair for pair in kept if not looks_like_product(path) or _NEEDED.fullmatch(_name(pair))])
+    is_named = looks_like_product(path) and not _is_shared(path)
+    return _joined(path, [pair for pair in kept if not is_named or _NEEDED.fullmatch(_name(pair))])
+
+
+def _is_shared(url: str) -> bool:
+    """Whether a URL's path may serve many pages, which only their parameters tell apart."""
+    path = urlsplit(url).path.rstrip("/")
+    return bool(_GENERIC_NAME.fullmatch(path.rpartition("/")[2])) and not re.search(r"\d{3}", path)
 
 
 def _listing(url: str) -> tuple[str, list[str]]:

@@ -108,6 +108,48 @@ async def test_the_crawl_stays_on_the_shop_and_keeps_what_matches(run):
     assert other.record.visits == []
 
 
+@pytest.mark.parametrize(
+    "link",
+    [
+        "/fiche.php?ref={}",
+        "/show.asp?sid={}",
+        "/products/detail.php?code={}",
+        "/product/detail.html?product_no={}&cate_no=4&display_group=1",
+        "/filters/{}",
+        "/authors/{}",
+    ],
+)
+async def test_products_are_found_and_told_apart_however_their_links_are_spelt(run, link):
+    def careless(name):
+        return product(name) + f'<link rel="canonical" href="{link.format(name).partition("?")[0]}">'
+
+    pages = {"/": page("Home", *map(link.format, NAMES))} | {link.format(name): careless(name) for name in NAMES}
+    site = Shop(handler=lambda visit: Reply(pages[visit.target]) if visit.target in pages else Reply("", 404))
+    with Sandbox(site, proxies=0) as sandbox:
+        rows = await run(url=sandbox.url)
+    assert sorted(row["url"] for row in rows) == [sandbox.url + link.format(name)[1:] for name in NAMES]
+
+
+@pytest.mark.parametrize("path", ["/products/12345/details", "/products/blue-steel-kettle.aspx"])
+async def test_a_path_that_names_its_product_needs_no_parameters(run, path):
+    pages = {"/": page("Home", f"{path}?from=a", f"{path}?ref=b"), path: product("kettle")}
+    with Sandbox(shop(pages), proxies=0) as sandbox:
+        assert [row["url"] for row in await run(url=sandbox.url)] == [sandbox.url + path[1:]]
+
+
+async def test_a_sitemap_may_list_goods_whose_paths_would_be_avoided_as_links(run):
+    goods = {"/feed/hay": product("hay"), "/bag/tote": product("tote"), "/buy/oil": product("oil")}
+    with Sandbox(shop(goods | {"/": page("Home"), "/sitemap.xml": sitemap(*goods, "/cart")}), proxies=0) as sandbox:
+        rows = await run(url=sandbox.url)
+    assert sorted(row["title"] for row in rows) == ["hay", "oil", "tote"]
+    assert "/cart" not in [visit.path for visit in sandbox.record.visits]
+
+
+async def test_links_are_followed_when_a_sitemap_of_plain_addresses_is_out_of_date(run):
+    with Sandbox(shop({"/sitemap.xml": sitemap("/old-kettle", "/old-mug")}), proxies=0) as sandbox:
+        assert sorted(row["title"] for row in await run(url=sandbox.url)) == NAMES
+
+
 async def test_a_listed_page_keeps_its_key_when_it_moves_or_goes(run, tmp_path):
     moved = {"/a": Reply("", 301, {"Location": "/products/mug"}), "/b": Reply("", 302, {"Location": "/kitchen"})}
     with Sandbox([shop(moved), shop()], proxies=0) as sandbox:

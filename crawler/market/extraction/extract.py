@@ -11,7 +11,7 @@ from crawler.market.extraction.state import read_state
 from crawler.market.extraction.tags import PriceTag, PriceTags
 from crawler.market.extraction.visible import asks_quantity, buy_buttons, read_visible
 from crawler.market.product import AVAILABLE, OUT_OF_STOCK
-from crawler.market.shop_links import is_worth_fetching, looks_like_product
+from crawler.market.shop_links import is_named_by_query, is_worth_fetching, looks_like_product
 from crawler.web import Response
 
 # The score of a tag that is named as a price and stands by the heading or the button.
@@ -162,7 +162,7 @@ def _set_url(product: ExtractedProduct, page: Page) -> None:
         here, there = urlsplit(own), urlsplit(page.canonical)
         is_above = f"{here.path.rstrip('/')}/".startswith(f"{there.path.rstrip('/')}/") and not there.query
         is_same = here.path.rstrip("/") == there.path.rstrip("/")
-        if not is_above or (is_same and not page.is_named_by_query):
+        if not is_above or (is_same and not is_named_by_query(own)):
             product.set(PAGE, url=page.canonical)
             return
     product.set(URL, url=own)

@@ -84,12 +84,6 @@ class Page:
     def title(self) -> str | None:
         return self.outline.text_of(self.heading) if self.heading else self.stated_title
 
-    @property
-    def is_named_by_query(self) -> bool:
-        """Whether the page's URL tells its product by a parameter, as `product.php?id=5` does."""
-        path, ids = _address(self.response.url)
-        return bool(ids) and (not path or path.endswith((".php", ".asp", ".aspx", ".jsp", ".cgi", "/product")))
-
     def is_called(self, name: str | None) -> float:
         """How like the page's own title a name is, from 0 to 1."""
         return max(likeness(name, self.title), 0.9 * likeness(name, self.stated_title))
