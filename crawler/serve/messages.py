@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from http.client import responses
+from urllib.parse import quote_from_bytes
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from multidict import CIMultiDict, MultiMapping
 
 EXIT_HEADER = "X-Crawler-Exit"
 
+_ASCII = bytes(range(128))
 _HOP_BY_HOP = frozenset(("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"))
 
 
@@ -24,6 +26,9 @@ class Head:
         """Raises ValueError for a head that is malformed, or that leaves the length of its body in doubt."""
         self.target = ""
         self.headers: CIMultiDict[str] = CIMultiDict()
+        if not data.isascii():  # curl sends a query as it was typed.
+            line, end, fields = data.partition(b"\r\n")
+            data = quote_from_bytes(line, safe=_ASCII).encode() + end + fields
         parser = HttpRequestParser(self)
         try:
             with suppress(HttpParserUpgrade):

@@ -52,6 +52,12 @@ async def test_the_client_gets_the_sites_own_bytes_redirects_and_errors(start):
     assert not any(answer.error for answer in got.values())
 
 
+async def test_a_query_may_hold_letters_that_curl_does_not_escape(start):
+    with Sandbox(Shop(), proxies=1) as sandbox:
+        page = await (await start(sandbox)).ask(sandbox.url + "product/1?text=чай")
+    assert page.status == 200 and sandbox.record.visits_to("/product/1")[0].query == {"text": "чай"}
+
+
 async def test_a_redirect_is_the_clients_wherever_it_leads(start):
     pages = {
         "/app": Reply.redirect("shop-app://signed-in?code=1"),
