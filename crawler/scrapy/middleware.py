@@ -6,6 +6,7 @@ sees it and its response as usual. A request with a proxy of its own goes on to 
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import Future
 from time import time
 from typing import Any, Self, TypeVar
@@ -19,10 +20,11 @@ from scrapy.responsetypes import responsetypes
 from twisted.internet.defer import Deferred
 
 from crawler import web
-from crawler.base.logs import configure_logs
+from crawler.base.logs import configure_logs, get_logger
 from crawler.download import Done, Download, RetryState, Skipped
 from crawler.download.clients import TimeUp, client_request, sent_body
 from crawler.download.standalone import DownloadError
+from crawler.proxies import TIERS
 from crawler.reports.records import costs
 from crawler.scrapy.addon import check_handlers, logging_errors, read_settings
 from crawler.scrapy.pool_thread import PoolThread
@@ -52,6 +54,7 @@ class PoolMiddleware:
             self._crawler, self._settings = crawler, read_settings(crawler.settings)
             configure_logs(self._settings.log)
             self._pool = PoolThread(self._settings)
+        self._ignored: set[str] = set()
         crawler.signals.connect(self._pool.close, signals.engine_stopped)
 
     @classmethod
@@ -69,7 +72,7 @@ class PoolMiddleware:
 
     async def _download(self, request: Request) -> Request | Response:
         since, memo = request.meta.pop(_WAITING, (time(), b""))
-        download = _download_for(request, RetryState.load(memo))
+        download = self._download_for(request, RetryState.load(memo))
         ending, counters = await _result_of(self._pool.download(download))
         self._count(counters)
         if isinstance(ending, Done):
@@ -89,6 +92,31 @@ class PoolMiddleware:
         meta = request.meta | {_WAITING: (since, msgpack.encode(download.state))}
         return request.replace(meta=meta, dont_filter=True, priority=request.priority - 1)
 
+    def _download_for(self, theirs: Request, state: RetryState) -> Download:
+        meta = theirs.meta
+        headers = ((_text(name), _text(value)) for name, values in theirs.headers.items() for value in values)
+        request = client_request(theirs.url, theirs.method, headers)
+        request.body, request.allow_private = theirs.body, True
+        request.session, request.tier = _session_of(meta), self._option(meta, "tier", _is_tier)
+        request.country = (self._option(meta, "country", _is_country) or "").lower() or None
+        # Scrapy fills in its own default, in whose place we have engine.timeout.
+        timeout = float(meta.get("download_timeout") or 0)
+        own_timeout = timeout if timeout != self._crawler.settings.getfloat("DOWNLOAD_TIMEOUT") else None
+        # Scrapy sets dont_filter on every one of `start_urls`, which says nothing of those pages.
+        request.dont_filter |= theirs.dont_filter and not meta.get("is_start_request")
+        request.meta.update(verbatim=Verbatim(timeout=own_timeout), download_maxsize=meta.get("download_maxsize"))
+        repeatable = theirs.method in IDEMPOTENT or not meta.get("dont_retry")
+        return Download(request, state, repeatable=repeatable, obeys_robots=not meta.get("dont_obey_robotstxt"))
+
+    def _option(self, meta: dict[str, Any], key: str, is_ours: Callable[[Any], bool]) -> Any:
+        """A spider that was written without the pool may keep data of its own under the same key."""
+        if not (value := meta.get(key)) or is_ours(value):
+            return value or None
+        if key not in self._ignored:
+            self._ignored.add(key)
+            get_logger().warning(f'meta["{key}"] names no exit, so it is left to the spider', value=repr(value)[:80])
+        return None
+
     def _count(self, counters: Counter[str]) -> None:
         stats = self._crawler.stats
         assert stats
@@ -102,18 +130,12 @@ class PoolMiddleware:
         self._crawler.signals.send_catch_log(signal, spider=self._crawler.spider, **arguments)
 
 
-def _download_for(theirs: Request, state: RetryState) -> Download:
-    meta = theirs.meta
-    headers = ((_text(name), _text(value)) for name, values in theirs.headers.items() for value in values)
-    request = client_request(theirs.url, theirs.method, headers)
-    request.body, request.allow_private = theirs.body, True
-    request.session, request.tier = _session_of(meta), meta.get("tier")
-    request.country = str(meta.get("country") or "").lower() or None
-    # Scrapy sets dont_filter on every one of `start_urls`, which says nothing of those pages.
-    request.dont_filter |= theirs.dont_filter and not meta.get("is_start_request")
-    request.meta.update(verbatim=Verbatim(), download_maxsize=meta.get("download_maxsize"))
-    repeatable = theirs.method in IDEMPOTENT or not meta.get("dont_retry")
-    return Download(request, state, repeatable=repeatable, obeys_robots=not meta.get("dont_obey_robotstxt"))
+def _is_tier(value: Any) -> bool:
+    return all(tier in TIERS for tier in (value if isinstance(value, list | tuple) else [value]))
+
+
+def _is_country(value: Any) -> bool:
+    return isinstance(value, str) and len(value) == 2 and value.isalpha()
 
 
 def _session_of(meta: dict[str, Any]) -> str | None:

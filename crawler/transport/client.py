@@ -65,12 +65,13 @@ class HttpTransport:
         # A direct connection that was opened unchecked may lead to a private address.
         route = (origin, proxy or trip.allow_private)
         peer = forwarder.address if forwarder else origin
-        time_left = self._timeout
+        time_left = timeout = (verbatim and verbatim.timeout) or self._timeout
         connection = self._idle.take(route) if repeatable else self._idle.take(route, _FRESH_SECONDS)
         if connection is None:
             started = monotonic()
             connection = await self._connect(origin, proxy, trip.allow_private, patience)
             time_left -= monotonic() - started
+        connection.timeout = timeout
         limits, head = limits_for(request, self._limits), request.method == "HEAD"
         answer = VerbatimAnswer(limits, verbatim, head_only=head) if verbatim else Answer(limits, head_only=head)
         try:

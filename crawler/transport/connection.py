@@ -25,7 +25,7 @@ class Connection(asyncio.Protocol):
     def __init__(self, stream: asyncio.StreamWriter, timeout: float) -> None:
         self._stream = stream  # It closes its socket when it is collected.
         self._transport = stream.transport
-        self._timeout = timeout
+        self.timeout = timeout
         self._loop = asyncio.get_running_loop()
         self._answer: Answer | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -106,9 +106,9 @@ class Connection(asyncio.Protocol):
     async def _next_event(self, otherwise: str) -> None:
         self._waiter = self._loop.create_future()
         try:
-            await asyncio.wait_for(self._waiter, self._timeout)
+            await asyncio.wait_for(self._waiter, self.timeout)
         except TimeoutError:
-            raise FetchError(f"timed out: {otherwise} in engine.timeout ({self._timeout:g} s)") from None
+            raise FetchError(f"timed out: {otherwise} in engine.timeout ({self.timeout:g} s)") from None
 
     async def _wait(self, answer: Answer, time_left: float, patience: float | None) -> None:
         sent_at = monotonic()
@@ -134,9 +134,9 @@ class Connection(asyncio.Protocol):
             raise (FetchError if answer.received else Dropped)(f"no answer: {describe(self._cause_of_loss)}")
 
     def _timed_out(self, answer: Answer) -> FetchError:
-        limit = f"engine.timeout ({self._timeout:g} s)"
-        still_coming = answer.status and self._reads >= 3 and monotonic() - self.last_read < self._timeout / 2
-        if still_coming and answer.received < _TRICKLE_RATE * self._timeout:
+        limit = f"engine.timeout ({self.timeout:g} s)"
+        still_coming = answer.status and self._reads >= 3 and monotonic() - self.last_read < self.timeout / 2
+        if still_coming and answer.received < _TRICKLE_RATE * self.timeout:
             return FetchError(f"the body was still trickling in at {limit}", "request")
         return FetchError(f"timed out: no {'whole body' if answer.status else 'answer'} in {limit}")
 

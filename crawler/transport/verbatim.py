@@ -48,6 +48,8 @@ class Verbatim:
     streams: bool = False
     upload: Upload | None = None
     """Sent in place of the request's body."""
+    timeout: float | None = None
+    """In place of `engine.timeout`."""
 
 
 class BodyStream:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 
 import pytest
 
@@ -113,6 +114,24 @@ def test_scrapys_own_middleware_and_our_options(cli):
     assert (record.sessions_finished, record.ip_changes, record.foreign_cookies, record.direct_hits) == (2, 0, 0, 0)
     assert len({visit.ip for visit in record.visits_to("/product/2")}) == 1
     assert [record.visits_to(f"/product/{n}")[0].ip for n in (3, 4)] == sandbox.exits[-2:]
+
+
+def test_meta_keeps_the_meaning_that_it_had_for_the_spider(cli):
+    pages = {"/hung": Reply(delay=math.inf)}
+    with Sandbox(Shop(handler=lambda visit: pages.get(visit.path)), proxies=4) as sandbox:
+        requests = [
+            (sandbox.url + "product/1", {"country": "Germany", "tier": 2}),
+            (sandbox.url + "product/2", {"country": {"name": "Peru"}, "tier": "gold"}),
+            (sandbox.url + "hung", {"download_timeout": 0.2}),
+        ]
+        run = run_scrapy(cli, sandbox.proxies, requests, {"engine.retries": 0}, DOWNLOAD_TIMEOUT=3600)
+    items, _ = results(cli, run)
+    assert {path: item.get("title") or item["error"] for path, item in items.items()} == {
+        "product/1": "Product 1",
+        "product/2": "Product 2",
+        "hung": "DownloadError",
+    }
+    assert run.stderr.count("names no exit") == 2
 
 
 def test_a_request_that_waits_long_goes_back_to_the_scheduler_and_is_not_lost(cli):
