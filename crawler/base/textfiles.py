@@ -17,6 +17,8 @@ _NOT_TEXT = {
     b"{\\rtf": "a rich text document",
 }
 _CONTROL = re.compile("[\x00-\x08]")
+# Joined files carry a mark at each seam, and text copied from a page or a chat brings others.
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u202a-\u202e\u2060]")
 _WORD_IN_UTF8 = re.compile(rb"(?:[\xd0\xd1][\x80-\xbf]){3}|[a-z]\xc3[\x9f-\xbf]")
 _REMEDY = "Save it as plain text in UTF-8."
 
@@ -35,8 +37,8 @@ def decode_text(data: bytes, name: str) -> str:
         raise UsageError(f"{name} is not valid {encoding} at byte {error.start}. {_REMEDY}") from None
     if _CONTROL.search(text):
         raise UsageError(f"{name} is not text, or mixes encodings. {_REMEDY}")
-    # Joined files carry a mark at each seam, and DOS tools end a file with Ctrl-Z.
-    return text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    # DOS tools end a file with Ctrl-Z.
+    return _INVISIBLE.sub("", text).rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

@@ -58,8 +58,13 @@ def read_ids(path: str, link: re.Pattern[str]) -> Ids:
 
 
 def read_phrases(path: str) -> list[str]:
-    """The search phrases in a file, one a line."""
-    lines = [_unquote(line) for line in read_text(path).splitlines()]
+    """The search phrases in a file, one a line, or a table with a column headed `query`."""
+    text = read_text(path)
+    lines = [_unquote(line) for line in text.splitlines()]
+    table = [cells for _, cells in _rows(text, path)]
+    if table and len(table[0]) > 1:
+        column = next((n for n, cell in enumerate(table[0]) if cell.lower() in _PHRASE_HEADINGS), None)
+        lines = lines if column is None else ["".join(cells[column : column + 1]) for cells in table]
     phrases = [line for line in lines if line and not line.startswith("#")]
     if phrases and phrases[0].lower() in _PHRASE_HEADINGS:
         del phrases[0]

@@ -20,7 +20,10 @@ Row = tuple[int, list[str]]
 
 def read_urls(path: str) -> list[str]:
     """The URLs in a file, each once: one a line, or a table with a column of them."""
-    rows = _rows(_COMMENT.sub("", read_text(path)), path)
+    text = _COMMENT.sub("", read_text(path))
+    if re.match(r'\s*[\[{]\s*["{]', text):
+        raise UsageError(f"{path} is JSON. Put one URL on each line, or save it as CSV.")
+    rows = _rows(text, path)
     first = next((n for n, (_, cells) in enumerate(rows) if any("/" in c and "." in c for c in cells)), len(rows))
     headings, rows = [cells for _, cells in rows[:first]], rows[first:]
     if not rows:
@@ -80,7 +83,7 @@ def _column(headings: list[list[str]], rows: list[Row], path: str) -> int:
 
 def _url(cell: str) -> str | None:
     found = _URL.fullmatch(cell)
-    if found is None:
+    if found is None or re.match(r"[^?]*[,;]https?://", found[1]):
         return None
     # A bracket at the end is the URL's own, unless one opened the cell.
     text = found[1] + ")" if cell.endswith(")") and "(" in found[1] else found[1]

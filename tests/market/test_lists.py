@@ -69,3 +69,8 @@ def test_an_argument_mixes_ids_and_urls():
 def test_phrases_keep_their_commas_and_lose_a_spreadsheets_quotes(saved):
     path = saved('Запрос\r\n"чайник 1,7 л"\r\n\r\n# later\r\n"монитор 27"""\r\nстол, белый\r\n', "cp1251")
     assert read_phrases(path) == ["чайник 1,7 л", 'монитор 27"', "стол, белый"]
+
+
+def test_phrases_may_be_a_column_of_a_table(tmp_path):
+    (path := tmp_path / "list.csv").write_text('Owner;Query\nann;blue kettle\nbob;"mug; large"\n')
+    assert read_phrases(str(path)) == ["blue kettle", "mug; large"]

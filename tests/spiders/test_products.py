@@ -199,3 +199,15 @@ def test_a_bad_list_names_its_fault(tmp_path, text, message):
     (tmp_path / "list").write_text(text)
     with pytest.raises(UsageError, match=message):
         read_urls(str(tmp_path / "list"))
+
+
+def test_invisible_marks_that_came_with_a_pasted_url_are_no_part_of_it(tmp_path):
+    (path := tmp_path / "list.txt").write_text(f"\u200e{ONE}\n{TWO}\u200b\n", encoding="utf-8")
+    assert read_urls(str(path)) == [ONE, TWO]
+
+
+@pytest.mark.parametrize(("text", "words"), [(json.dumps([TWO, TWO]), "is JSON"), (f"{ONE},{TWO}\n{TWO}", "line 1")])
+def test_urls_that_run_together_are_refused(tmp_path, text, words):
+    (path := tmp_path / "list.txt").write_text(text)
+    with pytest.raises(UsageError, match=words):
+        read_urls(str(path))
