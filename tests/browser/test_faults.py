@@ -56,3 +56,13 @@ async def test_the_next_page_is_served_after_a_kill(bench, is_victim):
     bench.pages |= {"/doomed": "<script>fetch('/kill')</script>", "/kill": kill}
     assert "lacks its content" not in await fault_of(bench, "/doomed")
     assert (await bench.get("/product/1", expect=".price")).css(".price")
+
+
+async def test_a_browser_that_dies_once_the_page_is_read_costs_an_attempt(bench, monkeypatch):
+    from playwright.async_api import BrowserContext, Error
+
+    async def gone(context):
+        raise Error("Target page, context or browser has been closed")
+
+    monkeypatch.setattr(BrowserContext, "cookies", gone)
+    assert (await bench.fail("/product/1", expect=".price")).fault == "browser"

@@ -79,12 +79,17 @@ async def test_a_window_that_a_click_opens_loads_through_the_pages_exit(bench):
             await page.click("a")
         await (await opening.value).wait_for_selector("#done")
 
-    other = bench.sandbox.url.replace("shop.test", "other.test")
-    bench.pages |= {"/opener": f"<a target=_blank href={other}window>Sign in</a>", "/window": script("")}
+    bench.pages |= {"/opener": "<a target=_blank href=http://other.test/window>Sign in</a>", "/window": script("")}
     await bench.get("/opener", on_page=sign_in, expect="a")
     assert {(visit.path, visit.ip) for visit in bench.visits} == {
         (path, bench.sandbox.exits[0]) for path in ("/opener", "/window")
     }
+
+
+async def test_a_websocket_to_another_host_goes_through_the_pages_exit(bench):
+    bench.pages["/live"] = script("await new Promise(r => new WebSocket('ws://other.test/prices').onclose = r)")
+    await bench.get("/live", expect="#done")
+    assert [visit.ip for visit in bench.visits if visit.path == "/prices"] == bench.sandbox.exits[:1]
 
 
 @pytest.mark.parametrize("code", ["stop()", "location = 'shop-app://open'"])

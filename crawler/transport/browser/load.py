@@ -70,8 +70,11 @@ class PageLoad:
                 await stop(*self._tasks)
         if isinstance(outcome, Exception):
             raise outcome
-        async with asyncio.timeout(CLOSING_SECONDS):
-            self._visit.cookies = self._cookies.collect(await tab.context.cookies())
+        try:
+            cookies = await asyncio.wait_for(tab.context.cookies(), CLOSING_SECONDS)
+        except Exception as error:
+            raise browser_error(error) from None
+        self._visit.cookies = self._cookies.collect(cookies)
         outcome.request, outcome.max_size = self._request, self._settings.limits.body
         outcome.rendered, outcome.captured = True, self._traffic.captured
         return outcome
@@ -83,7 +86,8 @@ class PageLoad:
             (page, "request", traffic.began),
             # The context also hears of the windows that `on_page` opens.
             (self._tab.context, "request", lambda request: self._route.announce(request.url)),
-            (page, "websocket", lambda socket: self._route.announce(socket.url)),
+            # Playwright tells of a WebSocket only once it is connected.
+            (self._tab.cdp, "Network.webSocketCreated", lambda event: self._route.announce(event["url"])),
             (page, "response", traffic.answered),
             (page, "requestfinished", lambda request: self._start(traffic.finished(request))),
             (page, "requestfailed", self._request_failed),

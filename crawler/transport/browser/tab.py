@@ -66,6 +66,7 @@ class Tab:
         self.page.on("crash", self._spoil)
         self.page.on("dialog", _answer)
         self.cdp = await self.context.new_cdp_session(self.page)
+        await self.cdp.send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0})
         self.frame_id = (await self.cdp.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
 
     async def wipe(self, origins: Iterable[str]) -> bool:
