@@ -12,6 +12,9 @@ from crawler.settings.schema import HistorySettings
 PRICE = "price"
 _TITLES = ("title", "name", "url")
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
+_SIGN = r"(?:[A-Z]{0,2}[$€£¥₽₹₴₸₩₺]|USD|EUR|GBP|RUB|CHF|руб\.?|грн|zł|Kč|kr\.?|円|元)?"
+# A mark before three digits groups thousands; before one or two, it starts the cents.
+_AMOUNT = re.compile(rf"\s*{_SIGN}\s?(\d{{1,3}}(?:[\s.,']\d{{3}}){{1,9}}|\d{{1,30}})(?:[.,](\d\d?))?\s?{_SIGN}\s*")
 _decoder = json.Decoder(float_hook=Decimal)
 _encoder = json.Encoder(decimal_format="number")
 
@@ -39,9 +42,11 @@ def title_of(item: Mapping[str, Any]) -> str:
 
 
 def number_of(value: Any) -> Decimal | None:
-    """Many spiders keep a price as the page's text, such as "199.00"."""
+    """Many spiders keep a price as the page's text, such as "199.00" or "1 299,50 ₽"."""
     if type(value) in (int, Decimal) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
         return Decimal(value)
+    if isinstance(value, str) and (amount := _AMOUNT.fullmatch(value)):
+        return Decimal(re.sub(r"\D", "", amount[1]) + f".{amount[2] or ''}")
     return None
 
 

@@ -53,6 +53,22 @@ def test_filters_leave_what_is_wanted_or_nothing():
     assert told(changes=("back",)) is None
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "share"),
+    [
+        ("£50.00", "£40.00", "-20%"),
+        ("1\u00a0000 ₽", "900,00 ₽", "-10%"),
+        ("1.250,00 €", "1.000 €", "-20%"),
+        ("US$1,000", "US$900", "-10%"),
+        ("2 for $10", "1 for $6", None),
+    ],
+)
+def test_a_drop_is_measured_in_a_price_that_is_kept_as_the_pages_text(old, new, share):
+    drop = change(1)._replace(old=f'"{old}"', new=f'"{new}"')
+    message = about_changes("shop", [drop], NotifySettings(min_drop=0.1))
+    assert f"({share})" in message.lines[0] if share else message is None
+
+
 async def test_a_long_list_is_cut_to_the_services_limit_with_counts(webhook):
     message = about_changes("shop", [change(n, title="<b>" * 20) for n in range(5000)], NotifySettings())
     assert await Recipient(f"mmost://{webhook.address}/{TOKEN}").send(message) == ""
