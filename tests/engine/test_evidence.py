@@ -67,12 +67,16 @@ def test_blocks_that_begin_in_mid_run_are_not_taken_for_pages(simulated, seed):
     assert len(simulated.quarantined()) == 6
 
 
-@pytest.mark.parametrize("quota", [1, 2, 3, 5])
-@pytest.mark.parametrize("exits", [6, 12])
-def test_exits_that_use_up_their_quota_together_do_not_vouch_for_each_other(simulated, quota, exits):
-    with Sandbox(Shop(80), proxies=exits) as sandbox:
-        notice, blocked = queue_notice(), sandbox.exits[: exits // 3]
-        sandbox.shop.faults += [Fault(notice, ips=[ip], paths="(?!/robots).*", after=quota) for ip in blocked]
+@pytest.mark.parametrize("together", [2, 3])
+def test_exits_whose_blocks_begin_together_do_not_vouch_for_each_other(simulated, together):
+    notice, blocked = queue_notice(), set()
+
+    def block_the_first_to_ask(visit):
+        if visit.path == "/product/30" and len(blocked) < together:
+            blocked.add(visit.ip)
+        return notice(visit) if visit.ip in blocked else None
+
+    with Sandbox(Shop(80, handler=block_the_first_to_ask), proxies=9) as sandbox:
         simulated.run("Products", sandbox, count=80, settings=PACED)
     assert titles(simulated) == real_titles(80)
 
