@@ -134,7 +134,7 @@ class SecondOpinions:
 
     def _settle(self, looks: SiteLooks, download: Download, pages: list[Page]) -> Page:
         """Choose the real page, learn from it, and give a strike to each exit that got another."""
-        winner = looks.winner(pages)
+        winner = looks.winner(pages) or (pages[0] if self._is_unanimous(pages) else None)
         if winner and len(pages) > 1:
             looks.confirm(winner, firmly=any(page.trust is Trust.WORKING for page in pages if page.agrees(winner)))
         # With no exit left to ask, the page that more of them got is the best guess, if it has content.
@@ -147,6 +147,11 @@ class SecondOpinions:
             elif page is not winner or page.miss:
                 page.chain.count(page.response)
         return winner
+
+    def _is_unanimous(self, pages: list[Page]) -> bool:
+        """Whether every usable exit has got the same page. A small pool can give no more votes than that."""
+        usable = self._broker.access.count_usable(self._need(pages[0]), enough=len(pages) + 1)
+        return usable <= len(pages) and all(map(pages[0].agrees, pages))
 
     async def _gather(
         self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]

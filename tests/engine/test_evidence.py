@@ -121,9 +121,10 @@ def test_a_decoy_that_looks_like_a_product_is_caught_when_it_is_repeated(simulat
     assert len(simulated.quarantined()) == 1
 
 
-def test_a_page_that_the_site_gives_for_many_urls_is_soon_accepted(simulated):
+@pytest.mark.parametrize("exits", [2, 3, 5])
+def test_a_page_that_the_site_gives_for_many_urls_is_soon_accepted(simulated, exits):
     nothing = Reply("<h1>Nothing found</h1><p>Try other words.</p>")
-    with Sandbox(Shop(faults=[Fault(nothing, paths="/product/[3-9].")]), proxies=5) as sandbox:
+    with Sandbox(Shop(faults=[Fault(nothing, paths="/product/[3-9].")]), proxies=exits) as sandbox:
         summary = simulated.run("Products", sandbox, count=99, settings={"proxies.interval": 0.2}).json()
     assert (simulated.ids(), summary["bans"]) == (every(99), {})
     assert sandbox.record.requests < 125
