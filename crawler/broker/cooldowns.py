@@ -64,10 +64,13 @@ class Cooldowns:
             first, longest = max(1.0, self._pacer.of(site).interval / 500), quarantine
         return self._rest(self._replica.bans, ban_key(exit, site), kind, reason, first, longest, doubtful)
 
-    def confirm(self, exit: Exit, site: str) -> bool:
-        """A URL that the exit was refused has been served. False if the exit has been forgiven meanwhile."""
+    def confirm(self, exit: Exit, site: str, served: int) -> bool:
+        """A URL that the exit was refused has been `served` at this time. False if the exit is forgiven already.
+
+        A page that came before the refusals, and was only accepted since, does not show that the site is well.
+        """
         table, key = self._replica.bans, ban_key(exit, site)
-        if (known := table.get(key)) and known.doubts:
+        if (known := table.get(key)) and known.doubts and known.since <= served:
             ttl = max(0, known.until - self._replica.clock.now()) * 2 + _MEMORY
             table.update(key, lambda old: old and replace(old, doubts=max(0, old.doubts - 1)), ttl)
         return bool(known)

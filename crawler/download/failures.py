@@ -47,7 +47,8 @@ class FailurePolicy:
         site, resumed, chance = lease.site, self._breaker.of(lease.site).resumed, 0
         for id in state.struck:
             exit = self._broker.access.exits.by_id.get(id)
-            chance += not (exit and self._cooldowns.confirm(exit, site)) and state.first_refused > resumed
+            forgiven = not (exit and self._cooldowns.confirm(exit, site, lease.sent + lease.latency))
+            chance += forgiven and state.first_refused > resumed
         if lease.exit and (ended := self._cooldowns.recovered(lease.exit, site, early=lease.need.probe)):
             if ended.kind != "outage":
                 self._stats.counters.update(recovered=1, recovery_ms=self._broker.clock.now() - ended.since)

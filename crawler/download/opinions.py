@@ -104,15 +104,15 @@ class SecondOpinions:
             self._breaker.worked(first.lease)
             if self._held < self._most_held:
                 download.listener.step_aside()
-        pages, asked = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
+        pages = await self._gather(looks, first, lambda exit: self._fetch(download, first, exit, make_chain))
         download.listener.activate()
         if miss and len(pages) == 1:
             raise chain.refusal(miss, response)
-        # Witnesses that got no page may have met an outage. A fresh attempt waits for its end, as any request does.
-        if first.thin and len(pages) < asked and not (looks.winner(pages) or download.state.doubted):
+        if first.thin and not (looks.winner(pages) or self._is_everyone(pages) or download.state.doubted):
+            # The other exits are cooling down or have met an outage. A fresh attempt waits that out, as any does.
             download.state.doubted = True
             chain.count(response)
-            raise Postponed
+            raise Postponed(_PATIENCE)
         winner = self._settle(looks, download, pages)
         chain.adopt(winner.chain)
         if winner.miss:
@@ -134,7 +134,9 @@ class SecondOpinions:
 
     def _settle(self, looks: SiteLooks, download: Download, pages: list[Page]) -> Page:
         """Choose the real page, learn from it, and give a strike to each exit that got another."""
-        winner = looks.winner(pages) or (pages[0] if self._is_unanimous(pages) else None)
+        winner = looks.winner(pages)
+        if not winner and self._is_everyone(pages) and all(map(pages[0].agrees, pages)):
+            winner = pages[0]
         if winner and len(pages) > 1:
             looks.confirm(winner, firmly=any(page.trust is Trust.WORKING for page in pages if page.agrees(winner)))
         # With no exit left to ask, the page that more of them got is the best guess, if it has content.
@@ -148,18 +150,15 @@ class SecondOpinions:
                 page.chain.count(page.response)
         return winner
 
-    def _is_unanimous(self, pages: list[Page]) -> bool:
-        """Whether every usable exit has got the same page. A small pool can give no more votes than that."""
-        usable = self._broker.access.count_usable(self._need(pages[0]), enough=len(pages) + 1)
-        return usable <= len(pages) and all(map(pages[0].agrees, pages))
+    def _is_everyone(self, pages: list[Page]) -> bool:
+        """Whether every exit that this process can use has got a page. A small pool has no more votes to give."""
+        access, need = self._broker.access, self._need(pages[0])
+        return min(len(access.candidates(need)), access.count_usable(need)) <= len(pages)
 
     async def _gather(
         self, looks: SiteLooks, first: Page, fetch: Callable[[str], Awaitable[Page | None]]
-    ) -> tuple[list[Page], int]:
-        """Fetches of the URL, until one wins, and how many exits were asked.
-
-        Most pages of one kind wait for the first, whose answer may do.
-        """
+    ) -> list[Page]:
+        """Fetches of the URL, until one wins. Most pages of one kind wait for the first, whose answer may do."""
         pages, tried, ended = [first], {first.exit.id}, asyncio.Event()
         self._held += 1
         try:
@@ -182,7 +181,7 @@ class SecondOpinions:
             self._held -= 1
             looks.asking.pop(first, None)
             ended.set()
-        return pages, len(tried)
+        return pages
 
     async def _is_newly_blocked(self, looks: SiteLooks, page: Page) -> bool:
         deadline = monotonic() + _PATIENCE
