@@ -135,10 +135,10 @@ class Cooldowns:
         if self._replica.dead and self._replica.dead.get(exit.id):
             self._replica.dead.put(exit.id, None, 0)
 
-    def recovered(self, exit: Exit, site: str, early: bool = False) -> Cooldown | None:
-        """The site served the exit: forget its strikes, and return them. A running cooldown ends only if `early`."""
+    def recovered(self, exit: Exit, site: str, served: int, early: bool = False) -> Cooldown | None:
+        """Forget the strikes of an exit that was `served` since, and return them. A cooldown is cut only if `early`."""
         rest = self._replica.bans.get(ban_key(exit, site)) if self._replica.bans else None
-        if not rest or (rest.until > self._replica.clock.now() and not early):
+        if not rest or rest.since > served or (rest.until > self._replica.clock.now() and not early):
             return None
         self.pardon(exit, site)
         return rest

@@ -103,7 +103,7 @@ class ProxyLease:
         broker.sample(exit, lease.latency, self._good)
         if self._good:
             broker.cooldowns.revive(exit)
-            broker.cooldowns.recovered(exit, lease.site)
+            broker.cooldowns.recovered(exit, lease.site, broker.clock.now())
         broker.release(lease, self._good)
 
 

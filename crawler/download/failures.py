@@ -45,11 +45,12 @@ class FailurePolicy:
         """
         # The refusals of an outage say nothing of how the site usually behaves.
         site, resumed, chance = lease.site, self._breaker.of(lease.site).resumed, 0
+        served = lease.sent + lease.latency
         for id in state.struck:
             exit = self._broker.access.exits.by_id.get(id)
-            forgiven = not (exit and self._cooldowns.confirm(exit, site, lease.sent + lease.latency))
+            forgiven = not (exit and self._cooldowns.confirm(exit, site, served))
             chance += forgiven and state.first_refused > resumed
-        if lease.exit and (ended := self._cooldowns.recovered(lease.exit, site, early=lease.need.probe)):
+        if lease.exit and (ended := self._cooldowns.recovered(lease.exit, site, served, early=lease.need.probe)):
             if ended.kind != "outage":
                 self._stats.counters.update(recovered=1, recovery_ms=self._broker.clock.now() - ended.since)
             elif ended.since > resumed:

@@ -21,7 +21,7 @@ from crawler.download.download import Download
 from crawler.download.failures import FailurePolicy
 from crawler.download.hedging import Hedger
 from crawler.download.looks import Page, SiteLooks, Trust
-from crawler.download.outcomes import MISSING, Postponed, Skipped
+from crawler.download.outcomes import MISSING, Postponed, RetryState, Skipped
 from crawler.download.policy.facts import BLAMELESS, Setback
 from crawler.download.sender import Sender
 from crawler.download.setbacks import setback_of
@@ -148,6 +148,8 @@ class SecondOpinions:
                 self._policy.blame(download, page.chain, setback_of(refusal, page.chain, download))
             elif page is not winner or page.miss:
                 page.chain.count(page.response)
+                if not page.miss:
+                    self._policy.served(page.lease, RetryState())
         return winner
 
     def _is_everyone(self, pages: list[Page]) -> bool:
