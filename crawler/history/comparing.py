@@ -52,17 +52,22 @@ def _compare(
     now, changes = decode(data), []
     for name, old, new in differences(decode(before), now, settings):
         field = name.replace("\0", "\ufffd")  # PostgreSQL's text cannot hold it.
-        earlier = [number for number in (number_of(old), lows.get((item, field))) if number is not None]
-        price = number_of(new) if is_price(field, now) else None
+        earlier = [number for number in (_price_of(old), lows.get((item, field))) if number is not None]
+        price = _price_of(new) if is_price(field, now) else None
         low = price is not None and bool(earlier) and price < min(earlier)
         changes.append(Change(item, key, "changed", field, encode(old), encode(new), at, low, data))
     return Sighting(id, key, fingerprint, digest, data, item, bool(gone), changes)
 
 
+def _price_of(value: object) -> Decimal | None:
+    """Shops show 0 for what is not on sale. As a low, it would hide every real one after it."""
+    return number_of(value) or None
+
+
 def _past_lows(database: Database, items: list[int]) -> dict[tuple[int, str], Decimal]:
-    """For each of these items' fields, the least of the numbers that it held before its present value."""
+    """For each of these items' fields, the least of the prices that it held before its present value."""
     lows: dict[tuple[int, str], Decimal] = defaultdict(lambda: Decimal("Infinity"))
     for item, field, old in database.among("SELECT item, field, old FROM history_changes WHERE item IN (...)", items):
-        if (number := number_of(decode(old))) is not None:
+        if (number := _price_of(decode(old))) is not None:
             lows[item, field] = min(lows[item, field], number)
     return lows

@@ -138,6 +138,14 @@ def test_an_item_over_time_with_its_all_time_lows(runs):
     ]
 
 
+def test_a_price_of_zero_is_no_low_and_hides_none(runs):
+    for price in (10, 0, 9, 12, 8):
+        runs.run(priced({1: price}))
+    with runs.read() as history:
+        timeline = history.timeline(*history.find("1"))
+    assert [one.fields["price"] for one in timeline if one.low] == [9, 8]
+
+
 def test_items_are_found_by_any_part_of_their_key_and_by_their_text(runs):
     runs = Runs(runs.target, key=("site", "id", "query"))
     long = os.urandom(5000).hex()
