@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from html import unescape
 from typing import Any
 
 import msgspec
@@ -51,6 +52,8 @@ def linked_data(scripts: Iterable[str], kind: str | None, max_nesting: int) -> l
 
 def _load_script(script: str, max_nesting: int) -> Any:
     """The script's values, up to the first that is broken."""
+    if '"' not in script:  # A template has escaped it as it would any text.
+        script = unescape(script)
     with suppress(ValueError):
         return loads(script, max_nesting)
     text = _TRAILING_COMMA.sub(_keep_string, _PADDING.sub(_keep_string, script))

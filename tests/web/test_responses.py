@@ -113,6 +113,13 @@ def test_json_ld_is_flattened_and_forgiving():
 
 
 @pytest.mark.parametrize(
+    ("script", "name"), [("{&quot;name&quot;: &#34;a &amp; b&#34;}", "a & b"), ('{"name": "&quot;a"}', "&quot;a")]
+)
+def test_json_ld_is_unescaped_only_if_its_own_quotes_are_escaped(script, name):
+    assert page(f'<script type="application/ld+json">{script}</script>').json_ld() == [{"name": name}]
+
+
+@pytest.mark.parametrize(
     "script",
     [
         '// Don\'t edit "this" {block}\n%s',
