@@ -11,17 +11,14 @@ from crawler.settings.schema import Settings
 from crawler.spider.arguments import REQUIRED, convert_arguments, declared_arguments, missing_argument
 from crawler.spider.log import SpiderLog
 from crawler.spider.results import iterate
-from crawler.spider.scrapy_hints import check_attributes
+from crawler.spider.scrapy_hints import NoCrawler, check_attributes
 from crawler.web import urls
 from crawler.web.request import Render, Request, Tier
 from crawler.web.response import Failure, Response
 
 S = TypeVar("S", bound="Spider")
 
-_YIELDING = (
-    "render",
-    "stats",
-)
+_YIELDING = ("crawler", "render", "stats")
 """Members that give way to a mixin's of the same name, wherever it stands among a spider's bases."""
 
 
@@ -50,6 +47,7 @@ class Spider:
     """The settings in force, from every source. The engine sets it."""
     arguments: dict[str, Any] = {}
     """The arguments that were given, converted to their types."""
+    crawler = NoCrawler()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

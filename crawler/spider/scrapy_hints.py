@@ -45,6 +45,15 @@ _META = {
 }
 
 
+class NoCrawler:
+    """Stands where Scrapy's spiders have `self.crawler`. It is missing like any attribute, but says what to use."""
+
+    def __get__(self, spider: object, owner: type) -> Any:
+        raise AttributeError(
+            "a spider here has no `crawler`; count with self.stats, read self.config, and raise CloseSpider to stop"
+        )
+
+
 def is_scrapys(cls: type) -> bool:
     """Whether a class is Scrapy's own, or derives from one that is. Scrapy is not imported to find out."""
     return any(each.__module__.partition(".")[0] == "scrapy" for each in cls.__mro__)

@@ -37,6 +37,25 @@ def test_a_spiders_own_use_of_such_a_name_is_left_alone():
     assert build_spider(Own, {}).log == []
 
 
+def test_self_crawler_says_what_to_use_and_is_still_a_free_name():
+    class Mixin:
+        crawler = "the mixin's"
+
+    class Mixed(Spider, Mixin):
+        pass
+
+    class Own(Spider):
+        crawler: str
+
+    with pytest.raises(AttributeError, match=r"self\.stats"):
+        Spider().crawler.stats.inc_value("pages")
+    assert not hasattr(Spider(), "crawler")
+    assert Mixed().crawler == "the mixin's"
+    assert build_spider(Own, {"crawler": "mine"}).crawler == "mine"
+    with pytest.raises(UsageError, match="crawler"):
+        build_spider(Own, {})
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
