@@ -1,6 +1,6 @@
 """Takes two fields and every link from each page in a folder, and prints the CPU seconds for a page.
 
-Arguments: crawler|selectolax|parsel css|xpath|full-xpath|fields FOLDER PASSES.
+Arguments: crawler|selectolax|parsel css|xpath|full-xpath|fields FOLDER.
 """
 
 import json
@@ -61,14 +61,14 @@ def selectolax(language: str) -> Reader:
     return read
 
 
-def main(who: str, language: str, folder: str, passes: str) -> None:
+def main(who: str, language: str, folder: str) -> None:
     read = {"crawler": crawler, "parsel": parsel, "selectolax": selectolax}[who](language)
     pages = [path.read_bytes() for path in sorted(Path(folder).glob("*.html"))]
     links = sum(len(read(page)[2]) for page in pages)
     start = time.process_time()
-    for page in pages * int(passes):
+    for page in pages:
         read(page)
-    print(json.dumps({"seconds": (time.process_time() - start) / len(pages) / int(passes), "links": links}))
+    print(json.dumps({"seconds": (time.process_time() - start) / len(pages), "links": links}))
 
 
 if __name__ == "__main__":
