@@ -22,6 +22,7 @@ _OWN_ROW = re.compile(r"^(?:\./)?(?=tr(?![\w-]))")
 _NOT_IN_NAMES = re.compile(r"[^\w:.-]")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _SPACES = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
+_NONCHARACTERS = re.compile(rb"\xef\xbf[\xbe\xbf]")
 
 # Earlier versions do not even read tags and text as HTML5 does.
 _READS_HTML5 = etree.LIBXML_VERSION >= (2, 14)
@@ -62,10 +63,8 @@ class Mirror:
 
 def reparse(root: LexborNode) -> Any:
     """The copy by way of markup, or None if libxml2 made another tree of it."""
-    html = (root.html or "").removesuffix("</html>").replace("\ufffe", " ").replace("\uffff", " ")
-    markup = f"{html}<!--{_END}--></html>".encode().translate(_SPACES).replace(b"\r", b"&#13;")
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, collect_ids=False)
-    copy: Any = etree.fromstring(markup, parser)
+    copy: Any = etree.fromstring(_written_out(root), parser)
     # Every element was written with its end tag, so one that libxml2 ends early leaves an end tag unexpected.
     if parser.error_log:
         return None
@@ -81,6 +80,15 @@ def reparse(root: LexborNode) -> Any:
         return None
     _close_void_elements(copy)
     return copy if copy.xpath("count(//*)") == len(root.parser.tags("*")) else None
+
+
+def _written_out(root: LexborNode) -> bytes:
+    """The tree's markup in characters that XML allows, with a comment to mark its end."""
+    # As text it may take four bytes a character, so it is edited only once it is encoded.
+    markup = (root.html or "").encode().removesuffix(b"</html>").translate(_SPACES).replace(b"\r", b"&#13;")
+    if b"\xef" in markup:  # A search for one byte is far quicker than the pattern.
+        markup = _NONCHARACTERS.sub(b" ", markup)
+    return markup + f"<!--{_END}--></html>".encode()
 
 
 def _restore_foreign(root: LexborNode, copy: Any) -> bool:

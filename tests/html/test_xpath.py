@@ -38,6 +38,11 @@ def test_an_ordinary_page_gets_the_quick_copy():
     assert mirror.reparse(Selector(html).root) is not None
 
 
+def test_characters_that_xml_forbids_are_spaces_to_xpath():
+    page = Selector("<p>a\ufffeb\uffffc\x0bd\ufffd\uff01</p>")
+    assert page.xpath("string(//p)").get() == "a b c d\ufffd\uff01"
+
+
 steps = st.builds(
     "{}{}{}{}".format,
     st.sampled_from(["/", "//"]),
