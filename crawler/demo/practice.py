@@ -1,17 +1,17 @@
 """The shop of `crawler sandbox`, on which the manual's examples run. Its prices move, so it can be watched."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from random import Random
 
 from crawler.base.errors import UsageError
 from crawler.sandbox import Reply, Sandbox, Shop, Visit
 
 HOST, PRODUCTS, PROXIES = "shop.example", 40, 20
-_SALE_SHARE, _SALE_SECONDS = 0.15, 3
-"""This share of the products is a quarter cheaper. The sale moves on sooner than a crawl ends, so any two differ."""
+_SALE_EVERY = 6
+"""A product is a quarter cheaper on one visit in this many. They take turns, so each crawl differs from the last."""
 _HEADING = "# Written by `crawler sandbox`. These proxies last until it stops.\n"
 
 
@@ -21,6 +21,7 @@ class PracticeShop:
     def __init__(self, on_message: Callable[[str], None]) -> None:
         self.shop = Shop(PRODUCTS, handler=self._serve, rewrite=self._dress)
         self._on_message = on_message
+        self._visits: Counter[int] = Counter()
 
     def _serve(self, visit: Visit) -> Reply | None:
         if visit.path.startswith("/photo/"):
@@ -37,7 +38,8 @@ class PracticeShop:
         if not visit.path.startswith("/product/"):
             return body
         number, title, usual = Shop.product(int(visit.path.removeprefix("/product/"))).values()
-        on_sale = Random(f"{number} {visit.arrived // _SALE_SECONDS}").random() < _SALE_SHARE
+        self._visits[number] += 1
+        on_sale = (number + self._visits[number]) % _SALE_EVERY == 0
         price = usual * 3 // 4 if on_sale else usual
         offer = {"@type": "Offer", "price": price, "priceCurrency": "EUR", "availability": "InStock"}
         markup = json.dumps({"@type": "Product", "name": title, "sku": str(number), "offers": offer})
