@@ -62,21 +62,21 @@ class Latency:
         self.fastest = inf
         self._latest: deque[int] = deque(maxlen=_WINDOW)
 
-    def lateness(self, latency: int, interval: int) -> int:
-        """How late a request on an open route may have reached the site.
+    def slowest_usual(self, interval: int) -> float:
+        """The longest latency that is put down to the site's own work; 0 while nothing is known.
 
-        The usual spread of latency is the site's own work, and counts for little. What is beyond it may be a stall on
-        the way there, which would bring the next request too close. At a site that mostly answers about as fast as it
-        can, that is anything beyond a third of the interval, however often it happens.
+        What is beyond it may be a stall on the way there, which would bring the next request too close. At a site that
+        mostly answers about as fast as it can, that is anything beyond a third of the interval, however frequent.
         """
-        self.fastest = min(latency, self.fastest + 1)
-        if not interval:
+        if not interval or not (known := sorted(self._latest)):
             return 0
-        known = sorted(self._latest) or [latency]
-        self._latest.append(latency)
         spread = _TAIL * (known[len(known) // 2] - known[0]) if len(known) >= _FEWEST else 0
-        usual = min(known[len(known) * 19 // 20], self.fastest + max(interval / 3, spread))
-        return int(max(min(latency - self.fastest, interval / 25), latency - usual))
+        return min(known[len(known) * 19 // 20], self.fastest + max(interval / 3, spread))
+
+    def note(self, latency: int) -> None:
+        """Learn from an answer on an open route."""
+        self.fastest = min(latency, self.fastest + 1)
+        self._latest.append(latency)
 
 
 class Lessor(Protocol):
@@ -118,6 +118,7 @@ class Lease:
         self.warm = bool(exit and self.picker and self.picker.is_warm(exit))
         """The exit has been serving this site."""
         self.sent = self.latency = self.granted = 0
+        self._slowest_usual = 0.0
         self.expected_end = 0
         """Until when its site has been charged for the exit."""
         self.new_route = bool(exit and self.picker and not self.picker.is_connected(exit, due))
@@ -165,8 +166,10 @@ class Lease:
         self.waited += monotonic() - began
         if not self.valid:
             raise LeaseLost
-        self.sent = clock.now()
-        self.due = self.sent + self._interval()
+        self.sent, interval = clock.now(), self._interval()
+        self.due = self.sent + interval
+        # Asked before sending, or the first answers after a stall would make it look usual for the rest.
+        self._slowest_usual = self._usual.slowest_usual(interval)
 
     def arrived(self, latest: bool = False) -> None:
         """Note that the request has ended.
@@ -183,7 +186,9 @@ class Lease:
         elif self.new_route:
             late = max(0, latency - int(self._usual.fastest))
         else:
-            late = self._usual.lateness(latency, interval)
+            self._usual.note(latency)
+            # Within the usual spread of latency, being slow counts for little.
+            late = int(max(min(latency - self._usual.fastest, interval / 25), latency - self._slowest_usual))
         self.new_route = False
         self.due = self.sent + (interval and interval + late + 2)
         self.latency = latency

@@ -226,6 +226,26 @@ def test_frequent_stalls_at_a_steady_site_still_put_off_the_exit():
     assert min(b[1] - a[1] for a, b in pairwise(arrivals) if a[0] == b[0]) >= 0.6
 
 
+@pytest.mark.parametrize("when", [10, 10.25, 10.5, 10.75])
+def test_one_stall_that_holds_up_many_requests_puts_off_all_their_exits(when):
+    world, dice = World(40, {"proxies.interval": 1, "site.rate": 0}), random.Random(1)
+
+    async def story():
+        stall_ends = world.time() + when
+
+        def held_up(sent):
+            return stall_ends - sent if 0 < stall_ends - sent < 0.9 else 0
+
+        world.crawl(await world.broker(), "site", lambda _: held_up(world.time()) + dice.uniform(0, 0.3), at_once=40)
+        await asyncio.sleep(15)
+        return [(exit, sent, held_up(sent)) for sent, exit, _ in world.sent["site"]]
+
+    requests = world.run(story)
+    assert sum(delay > 0 for _, _, delay in requests) > 10
+    arrivals = sorted((exit, sent + delay) for exit, sent, delay in requests)
+    assert min(b[1] - a[1] for a, b in pairwise(arrivals) if a[0] == b[0]) >= 0.7
+
+
 def test_answers_that_are_slow_by_chance_do_not_cost_warm_connections():
     world, dice = World(200, UNPACED), random.Random(1)
 
