@@ -5,6 +5,9 @@ import os
 from contextlib import closing
 
 import pytest
+import structlog
+
+from crawler.base import logs
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -19,6 +22,13 @@ from tests.support.simulator import simulation  # noqa: E402
 def pytest_collection_finish():
     """The sandbox shares this process. Going through all that pytest holds would stall it, and distort its record."""
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def default_logs():
+    """Logging is set for the whole process, so one test's would decide where the next one's lines go."""
+    logs._stderr = logs._Stderr()
+    structlog.reset_defaults()
 
 
 @pytest.fixture(scope="session")

@@ -13,11 +13,9 @@ from crawler.web import Request
 
 
 @pytest.fixture(autouse=True)
-def unconfigured(monkeypatch):
-    monkeypatch.setattr(logs, "_stderr", logs._Stderr())
+def no_secrets(monkeypatch):
     monkeypatch.setattr(logs, "_secrets", set())
     monkeypatch.setattr(logs, "_secret_lengths", {})
-    structlog.reset_defaults()
 
 
 class Terminal(io.StringIO):
@@ -97,11 +95,8 @@ def test_the_default_is_info_on_stderr(capsys):
 
 
 def test_a_program_that_configured_structlog_gets_scrubbed_events():
-    try:
-        with structlog.testing.capture_logs() as events:
-            get_logger().info("sent", url="http://ann:pw@gw")
-    finally:
-        structlog.reset_defaults()
+    with structlog.testing.capture_logs() as events:
+        get_logger().info("sent", url="http://ann:pw@gw")
     assert events == [{"event": "sent", "url": "http://***@gw", "log_level": "info"}]
 
 

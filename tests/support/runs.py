@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -168,6 +169,8 @@ class Cli:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text), encoding="utf-8")
+        # Python would take an edit of the same size, within the same second, for the version that it has compiled.
+        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
         return path
 
     def items(self, name):
