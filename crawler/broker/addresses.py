@@ -34,7 +34,7 @@ async def learn_ips(broker: Broker, seen: dict[Exit, str], settings: Settings) -
     if in_company:
         await asyncio.sleep(_NOTICE)
         for exit in moves:
-            broker.cooldowns.revive(exit)
+            broker.replica.dead.put(exit.id, None, 0)
 
 
 async def _quieten(broker: Broker, moves: dict[Exit, str], settings: Settings) -> None:

@@ -10,7 +10,7 @@ from statistics import mean
 import pytest
 
 from crawler.base.aio import stop
-from crawler.broker import Broker, Heartbeat, Need, Node
+from crawler.broker import Broker, Heartbeat, Need, Node, learn_ips
 from crawler.broker.exits import encode_listing
 from crawler.broker.picker import Picker
 from crawler.proxies import Proxy
@@ -76,6 +76,8 @@ class World:
         lease.arrived()
         self.holding[kind] -= 1
         self._busy.discard(key)
+        if lease.exit:
+            broker.cooldowns.revive(lease.exit)
         broker.release(lease, good=True)
 
     def crawl(self, broker, site, latency, at_once=24, **need):
@@ -244,6 +246,22 @@ def test_one_stall_that_holds_up_many_requests_puts_off_all_their_exits(when):
     assert sum(delay > 0 for _, _, delay in requests) > 10
     arrivals = sorted((exit, sent + delay) for exit, sent, delay in requests)
     assert min(b[1] - a[1] for a, b in pairwise(arrivals) if a[0] == b[0]) >= 0.7
+
+
+@pytest.mark.parametrize("when", [3, 3.3, 3.6, 3.9])
+def test_an_exit_that_is_in_use_keeps_its_interval_while_its_ip_is_recorded(when):
+    world = World(1, {"proxies.interval": 1, "site.rate": 0})
+
+    async def story():
+        crawler, checker = await world.broker(), await world.broker("check")
+        world.crawl(crawler, "site", 0.7, at_once=2)
+        await asyncio.sleep(when)
+        await learn_ips(checker, dict.fromkeys(checker.access.exits.by_id.values(), "192.0.2.1"), world.settings)
+        await asyncio.sleep(5)
+
+    world.run(story)
+    assert world.sent["site"][-1][1] == "192.0.2.1"
+    assert min(b[0] - a[0] for a, b in pairwise(world.sent["site"])) >= 1
 
 
 def test_answers_that_are_slow_by_chance_do_not_cost_warm_connections():
