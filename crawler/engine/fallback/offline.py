@@ -129,12 +129,22 @@ class Fallback:
             while lifeline.error and monotonic() < until:
                 await local.broken(timeout=_CHECK)
         finally:
-            if self.local:
-                await self.local.wind_down(min(self._settings.engine.stop_grace, lifeline.ttl / 2), asyncio.Event())
-                await self.local.leave()
-            self.local = None
-            journal.close()
-            await store.close()
+            # Redis may come back with the news that the job is over, which cancels this task. A journal that was left
+            # open would stay locked, and so unmerged.
+            closing = asyncio.create_task(self._stop_working(journal, store))
+            try:
+                await asyncio.shield(closing)
+            finally:
+                await closing
+
+    async def _stop_working(self, journal: Journal, store: SqliteStore) -> None:
+        if self.local:
+            grace = min(self._settings.engine.stop_grace, self._broker.lifeline.ttl / 2)
+            await self.local.wind_down(grace, asyncio.Event())
+            await self.local.leave()
+        self.local = None
+        journal.close()
+        await store.close()
 
     def _part_of_limits(self, part: float, unsent: int) -> Settings | None:
         """The settings, with this member's part of the pages that the job may still fetch; None if that is none."""
