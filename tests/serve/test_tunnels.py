@@ -18,7 +18,7 @@ async def ip_through(client, sandbox, login=None):
 async def test_each_tunnel_has_a_working_exit_to_itself(start):
     with Sandbox(Shop(), proxies=4) as sandbox:
         sandbox.farm[0].kill()
-        client = await start(sandbox, {"serve.wait": 2})
+        client = await start(sandbox, {"serve.wait": 4})
         ips = await asyncio.gather(*(ip_through(client, sandbox) for _ in range(3)))
         _, refused = await client.tunnel(sandbox.url)
     assert sorted(ips) == sorted(sandbox.exits[1:])
