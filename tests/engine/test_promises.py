@@ -7,16 +7,19 @@ import pytest
 from crawler.sandbox import Sandbox, Shop
 from tests.support.crawls import every, sustained_rate, well_behaved
 from tests.support.servers import Link
+from tests.support.stalls import Stalls
 
 
 def test_three_processes_share_sixty_proxies_within_the_shops_limit(cold, crawls):
     crawls.cli.together(3)
-    with Sandbox(Shop(1200, per_page=100, limit=(5, 4.5), latency=0.05), proxies=60, tls=True) as sandbox:
+    stalls = Stalls()
+    shop = Shop(1200, per_page=100, limit=(10, 9), latency=0.05, handler=stalls)
+    with Sandbox(shop, proxies=60, tls=True) as sandbox:
         runs = [crawls.start("Catalogue", sandbox, settings={"proxies.interval": 1}) for _ in range(3)]
         summaries = [run.wait(status=0).json() for run in runs]
     assert crawls.ids() == every(1200)
     assert well_behaved(sandbox.record)
-    assert sandbox.record.min_gap > 0.5
+    assert stalls.min_gap(sandbox.record) > 0.5
     assert sandbox.record.hits_by_path["/robots.txt"] == 1
     assert {summary["job"] for summary in summaries} == {summaries[0]["job"]}
 
