@@ -130,7 +130,7 @@ class Cooldowns:
             self._replica.bans.put(ban_key(exit, site), None, 0)
 
     def revive(self, exit: Exit) -> None:
-        """The proxy carried a request, or its failure was not its own. That ends only a rest that it got for failing."""
+        """The proxy carried a request, or its failure was not its own. That ends only a rest for failing."""
         self._errors.pop(exit.id, None)
         if self._replica.dead and (rest := self._replica.dead.get(exit.id)) and rest.kind == "proxy":
             self._replica.dead.put(exit.id, None, 0)
