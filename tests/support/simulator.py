@@ -26,7 +26,6 @@ from crawler.cli.options import overrides_of
 from crawler.engine.running.stopping import Stopper
 from crawler.sandbox import network
 from crawler.settings import load_settings
-from crawler.settings.schema import LogSettings
 from tests.support.runs import Cli
 from tests.support.virtual_time import VirtualLoop, on_the_clock_of
 
@@ -171,4 +170,3 @@ def simulation(folder, logs, seed=0):
             finally:
                 for name in ("stdout", "stderr"):
                     setattr(sys, name, getattr(getattr(sys, name), "_real", getattr(sys, name)))
-                configure_logs(LogSettings())
